@@ -1,0 +1,1 @@
+"""Causal discovery for every cell of a gridded dataset."""

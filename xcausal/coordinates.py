@@ -1,0 +1,32 @@
+"""Finding the latitude and longitude of a dataset."""
+
+from collections.abc import Hashable
+
+import cf_xarray  # noqa: F401 (registers the cf accessor)
+import xarray as xr
+
+from xcausal.arguments import listing
+
+_NAMES = {
+    "latitude": ("lat", "latitude", "nav_lat", "xlat"),
+    "longitude": ("lon", "longitude", "long", "nav_lon", "xlong"),
+}
+
+
+def find_lat_lon(data: xr.Dataset | xr.DataArray) -> tuple[Hashable, Hashable] | None:
+    """Names of the latitude and longitude coordinates, by CF attributes or else by name."""
+    lat, lon = _find(data, "latitude"), _find(data, "longitude")
+    return None if lat is None or lon is None else (lat, lon)
+
+
+def _find(data: xr.Dataset | xr.DataArray, kind: str) -> Hashable | None:
+    bounds = {coord.attrs.get("bounds") for coord in data.coords.values()}
+    found = [name for name in data.cf.coordinates.get(kind, []) if name not in bounds] or [
+        name for name in data.coords if str(name).lower() in _NAMES[kind]
+    ]
+    if len(found) > 1:
+        raise ValueError(
+            f"Several coordinates could be the {kind}: {listing(found)}. "
+            "Keep one, with .drop_vars(...)."
+        )
+    return found[0] if found else None

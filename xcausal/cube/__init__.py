@@ -1,0 +1,1 @@
+"""From a Dataset to checked arrays: variables, time axis and masks."""

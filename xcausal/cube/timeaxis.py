@@ -1,0 +1,223 @@
+"""One regular time axis for every method: absent steps become gaps, so no lag spans a break."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import cftime
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from xcausal.arguments import listing, suggestion
+from xcausal.cube.steps import (
+    DAY,
+    Dates,
+    Placement,
+    Step,
+    frequency_code,
+    place_dates,
+    place_numbers,
+    read_dates,
+)
+
+TIME_NAMES = ("time", "valid_time", "date", "datetime", "timestamp", "t", "year")
+MAX_STEPS = 5_000_000
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    """Where each stamp of a dataset lies on a regular axis without breaks."""
+
+    dim: Hashable
+    step: Step
+    slots: NDArray[np.int64]  # of each stamp, in the dataset's order
+    length: int  # of the regular axis
+    year_offset: float  # steps from the start of the year to slot 0
+    day_offset: float  # steps from midnight to slot 0
+
+
+def find_time_dim(ds: xr.Dataset, dim: Hashable | None = None) -> Hashable:
+    """The time dimension: the one given, or the one marked by dates, CF attributes or name."""
+    if dim is not None:
+        if dim not in ds.dims:
+            raise ValueError(
+                f"dim={dim!r} is not a dimension; there are {listing(ds.dims) or 'none'}."
+                + suggestion(dim, ds.dims)
+            )
+        return dim
+    for marks_time in (_has_dates, _has_cf_time, _has_time_name):
+        found = [name for name in ds.dims if marks_time(ds, name)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise ValueError(
+                f"Several dimensions could be time: {listing(found)}. Choose one with dim=."
+            )
+    raise ValueError(
+        f"Found no time dimension among {listing(ds.dims) or 'no dimensions'}. "
+        "Name it with dim=, or give it dates as its coordinate."
+    )
+
+
+def read_time_axis(ds: xr.Dataset, dim: Hashable | None = None) -> TimeAxis:
+    """Find the time dimension and its step, or say why its stamps have none."""
+    dim = find_time_dim(ds, dim)
+    coordinate = time_coordinate(ds, dim)
+    stamps = coordinate.values
+    _check_stamps(dim, coordinate)
+    order = np.argsort(stamps, kind="stable")
+    stamps = stamps[order]
+    dates = read_dates(stamps) if is_dated(coordinate) else None
+    if dates is None:
+        placement = _place_undated(stamps.astype(np.float64), coordinate.attrs)
+    else:
+        placement = place_dates(dates)
+    _check_placement(dim, stamps, placement, dates)
+
+    step, slots = placement.step, placement.slots
+    year_offset, day_offset = _offsets(step, dates)
+    lead = _absent_lead(slots, step.per_day, day_offset)
+    lead += _absent_lead(slots + lead, step.per_year, year_offset - lead)
+    unsorted = np.empty_like(slots)
+    unsorted[order] = slots + lead
+    length = int(slots[-1]) + lead + 1
+    return TimeAxis(dim, step, unsorted, length, year_offset - lead, day_offset - lead)
+
+
+def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
+    """The stamps along a dimension, as dates where they can be, and else as numbers."""
+    stamps = ds[dim].variable
+    if not is_dated(stamps):
+        dated = [
+            c.variable for c in ds.coords.values() if c.dims == (dim,) and is_dated(c.variable)
+        ]
+        stamps = dated[0] if len(dated) == 1 else stamps
+    unit, _, origin = str(stamps.attrs.get("units", "")).partition(" since ")
+    if origin and stamps.dtype.kind in "iuf" and not unit.lower().startswith(("month", "year")):
+        return xr.coders.CFDatetimeCoder(use_cftime=True).decode(stamps.to_base_variable())
+    if stamps.dtype.kind == "M":
+        # Stamps with a time zone come back in UTC, which has no daylight saving.
+        return xr.Variable(dim, stamps.to_index().values, stamps.attrs)
+    if stamps.dtype.kind == "m":
+        return xr.Variable(dim, np.datetime64("2001-01-01") + stamps.values)
+    return stamps
+
+
+def is_dated(stamps: xr.Variable) -> bool:
+    """Whether a variable holds dates, of any calendar."""
+    if stamps.dtype == object and stamps.size and stamps.chunks is None:
+        return isinstance(stamps.values.flat[0], cftime.datetime)
+    return stamps.dtype.kind == "M"
+
+
+def _has_dates(ds: xr.Dataset, dim: Hashable) -> bool:
+    return dim in ds.coords and is_dated(ds.variables[dim])
+
+
+def _has_cf_time(ds: xr.Dataset, dim: Hashable) -> bool:
+    attrs = ds.variables[dim].attrs if dim in ds.coords else {}
+    return (
+        attrs.get("axis") == "T"
+        or attrs.get("standard_name") == "time"
+        or " since " in str(attrs.get("units", ""))
+    )
+
+
+def _has_time_name(ds: xr.Dataset, dim: Hashable) -> bool:
+    return str(dim).lower() in TIME_NAMES
+
+
+def _check_stamps(dim: Hashable, coordinate: xr.Variable) -> None:
+    if coordinate.size < 2:
+        raise ValueError(
+            f"{dim!r} has {coordinate.size} time steps: there is no series to analyse."
+        )
+    if not is_dated(coordinate) and coordinate.dtype.kind not in "iuf":
+        raise TypeError(
+            f"{dim!r} holds {coordinate.values[0]!r}, which is neither a date nor a number. "
+            "Convert it with pandas.to_datetime, giving its format."
+        )
+    index = coordinate.to_index()
+    if index.hasnans:
+        raise ValueError(f"{dim!r} has {index.isna().sum()} missing stamps. Drop those steps.")
+    if index.has_duplicates:
+        repeated = index[index.duplicated()]
+        distinct = np.unique(coordinate.values)
+        dates = read_dates(distinct) if is_dated(coordinate) and distinct.size > 1 else None
+        raise ValueError(
+            f"{dim!r} has {repeated.size} repeated stamps: {listing(repeated.unique(), 3)}. "
+            f"{_remedy(dim, dates)} If the repeats are different sites, make those a dimension."
+        )
+
+
+def _check_placement(
+    dim: Hashable, stamps: NDArray[np.generic], placement: Placement, dates: Dates | None
+) -> None:
+    shown = xr.Variable(dim, stamps).to_index()
+    strays = placement.strays
+    if strays.size:
+        first = max(int(strays[0]), 1)
+        raise ValueError(
+            f"{dim!r} has no common step: {strays.size} of {stamps.size} stamps are off the usual "
+            f"step of {placement.step}, as in {listing(shown[first - 1 : first + 2])}. "
+            + _remedy(dim, dates)
+        )
+    if placement.slots[-1] >= MAX_STEPS:
+        raise ValueError(
+            f"{dim!r} runs from {shown[0]} to {shown[-1]}, which is {placement.slots[-1] + 1:,} "
+            f"steps of {placement.step}; the limit is {MAX_STEPS:,}. "
+            "Check for a mistyped stamp, select a period, or resample to a longer step."
+        )
+
+
+def _remedy(dim: Hashable, dates: Dates | None) -> str:
+    if dates is None:
+        return f"Average or interpolate onto even steps, as with ds.groupby_bins({dim!r}, ...)."
+    gaps = np.diff(dates.seconds)
+    # The step that covers most of the record, which is not the one with most stamps.
+    code = frequency_code(
+        np.quantile(gaps, 0.5, weights=np.minimum(gaps, 6 * np.median(gaps)), method="inverted_cdf")
+    )
+    return (
+        f"Average onto one step with ds.sortby({dim!r}).resample({{{dim!r}: {code!r}}}).mean(), "
+        f"or for a table indexed by time, table.resample({code!r}).mean()."
+    )
+
+
+def _place_undated(values: NDArray[np.float64], attrs: dict[str, object]) -> Placement:
+    """Numbers still have a year where they count months, or are decimal years."""
+    placement = place_numbers(values)
+    size = (values[-1] - values[0]) / max(placement.slots[-1], 1)
+    units = str(attrs.get("units", "")).lower()
+    decimal_years = values[0] >= 1500 and values[-1] <= 2500 and size < 0.3
+    if units.startswith("month"):
+        return placement._replace(step=Step("month", round(size, 3), 12 / round(size, 3)))
+    if (units.startswith("year") or decimal_years) and size < 1.5:
+        per_year = round(1 / size) if size > 0.01 else 1 / size
+        return placement._replace(step=Step("number", size, per_year))
+    return placement
+
+
+def _offsets(step: Step, dates: Dates | None) -> tuple[float, float]:
+    """Steps from the start of the year, and of the day, to the first stamp's step."""
+    if dates is None:
+        return 0.0, 0.0
+    jitter = 30 / DAY
+    if step.unit == "month":
+        return float((dates.month[0] + dates.month_share[0] + jitter) // step.size), 0.0
+    days = step.size if step.unit == "composite" else step.size / DAY
+    day = dates.day_of_year[0] + jitter
+    return float(day // days), float(day % 1 // days)
+
+
+def _absent_lead(slots: NDArray[np.int64], period: float | None, offset: float) -> int:
+    """Steps of the first year (or day) that were cut away along with their like in all others.
+
+    Putting them back as gaps makes selected summers, or days, equal to masked ones.
+    """
+    if period is None or slots[-1] < period or slots[-1] + 1 == slots.size:
+        return 0
+    lead = int(offset % period)
+    # Leap years shift the phase by up to a day, so a long period gets some margin.
+    margin = int(period / 300)
+    return lead if np.all((slots + lead) % period >= lead - margin) else 0

@@ -1,0 +1,1 @@
+"""Compiled numerics on plain arrays. Nothing here knows xarray or dask."""

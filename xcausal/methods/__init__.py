@@ -1,0 +1,1 @@
+"""The public methods: their arguments, their kernel and their outputs."""

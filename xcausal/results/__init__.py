@@ -1,0 +1,1 @@
+"""The result format, its thresholds and its exports."""
