@@ -1,0 +1,101 @@
+"""Maps of strength, lag and dominant driver."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from xcausal.arguments import check_choice, listing
+from xcausal.kernels.flags import Status
+from xcausal.plot import style
+from xcausal.plot.atlas import Atlas, category_map
+from xcausal.plot.geometry import find_geometry
+from xcausal.plot.panels import Facets, untitled
+from xcausal.results import schema
+from xcausal.results.export import one_cell
+from xcausal.results.summary import drivers_tested
+
+
+def strength_and_lag_maps(result: xr.Dataset, effect: str | None, vmax: float | None) -> Figure:
+    """A row per driver, with its maximum strength beside that link's lag."""
+    geometry = find_geometry(result)
+    maps = _keep(_one_effect(result, effect), "max_strength", "dominant_lag")
+    maps = one_cell(maps, "maps()", keep=geometry.dims)
+    effect, causes = maps["effect"].item(), np.atleast_1d(maps["cause"].values).tolist()
+    drivers = [cause for cause in causes if cause != effect] or causes
+    maps = (maps if "cause" in maps.dims else maps.expand_dims("cause")).sel(cause=drivers)
+    maps = maps.compute()
+
+    settings, lags = schema.parameters(result), maps["dominant_lag"].values
+    first = int(np.nanmin(lags, initial=settings.get("tau_min", 0)))
+    last = int(np.nanmax(lags, initial=settings.get("tau_max", first)))
+    scales = {
+        "max_strength": style.strength_scale(result, maps["max_strength"].values, vmax, 0.99),
+        "dominant_lag": style.lag_scale(first, last),
+    }
+    atlas = Atlas(geometry, untitled(2 * len(drivers), 2), (0.7, 1.3 + 0.25 * len(drivers)))
+    for row, driver in enumerate(drivers):
+        pair = maps.isel(cause=row)
+        status = pair["status"].variable
+        tested = status <= Status.PARTIAL
+        if "pair_pvalue" in pair:
+            tested = tested & pair["pair_pvalue"].variable.notnull()
+        for panel, (name, scale) in enumerate(scales.items(), start=2 * row):
+            values = atlas.flat(pair[name].variable)
+            has_value = np.isfinite(values)
+            colours = np.zeros((values.size, 4))
+            colours[has_value] = scale(values[has_value])
+            atlas.draw(panel, colours, has_value, tested, status)
+        title = style.literal(f"{driver} → {effect}")
+        atlas.axes[2 * row].set_title(title, loc="left", y=1, fontsize=style.FONT_SIZE + 1)
+
+    below = {"location": "bottom", "shrink": 0.8, "aspect": 25, "pad": 0.04 / len(drivers)}
+    label = style.quantity_label(maps["max_strength"])
+    style.add_colour_bar(scales["max_strength"], atlas.axes[::2], label, **below)
+    ticks = MaxNLocator(12, integer=True, min_n_ticks=1)
+    label = style.lag_label(result)
+    style.add_colour_bar(scales["dominant_lag"], atlas.axes[1::2], label, ticks=ticks, **below)
+    atlas.add_legend({})
+    return atlas.figure
+
+
+def driver_map(result: xr.Dataset, effect: str | None, facets: Facets, ax: Axes | None) -> Figure:
+    """The dominant driver of each cell."""
+    if effect is not None or "effect" not in facets.dims:
+        result = _one_effect(result, effect)
+    maps = _keep(result, "dominant_driver")
+    effects = np.atleast_1d(maps["effect"].values).tolist()
+    # Colours follow the run's causes, which no selection changes.
+    causes = schema.parameters(result)["causes"]
+    colours = style.category_colours(len(causes))
+    categories = {
+        code: (cause, colours[code]) for code, cause in enumerate(causes) if [cause] != effects
+    }
+    title = "dominant driver" + (f" of {effects[0]}" if len(effects) == 1 else "")
+    codes = maps["dominant_driver"].variable
+    return category_map(result, codes, categories, title, facets, ax, drivers_tested(maps))
+
+
+def _one_effect(result: xr.Dataset, effect: str | None) -> xr.Dataset:
+    effects = np.atleast_1d(result["effect"].values).tolist()
+    if effect is not None:
+        check_choice("effect", effect, effects)
+    elif len(effects) > 1:
+        raise ValueError(
+            f"The result has several effects: {listing(effects)}. "
+            f"Choose one, as with effect={effects[0]!r}."
+        )
+    if "effect" not in result.dims:
+        return result
+    return result.isel(effect=0 if effect is None else effects.index(effect))
+
+
+def _keep(result: xr.Dataset, *names: str) -> xr.Dataset:
+    """The variables to map, and those that tell why a cell is blank."""
+    if missing := [name for name in names if name not in result]:
+        raise ValueError(
+            f"This map needs {listing(missing)}, but the result of {result.attrs['method']} "
+            f"holds {listing(result.data_vars)}."
+        )
+    return result[[*names, *(name for name in ("status", "pair_pvalue") if name in result)]]

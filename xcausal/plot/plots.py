@@ -1,0 +1,169 @@
+"""The plots that a result offers."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from xcausal.results import schema
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Plots:
+    """Figures of a result, as ``res.causal.plot``. Each method returns the matplotlib Figure."""
+
+    def __init__(self, result: xr.Dataset) -> None:
+        schema.parameters(result)
+        if empty := [dim for dim, size in result.sizes.items() if size == 0]:
+            raise ValueError(
+                f"Nothing to plot: the selection left {empty[0]!r} empty. "
+                "A slice must run in the order of its coordinate."
+            )
+        self._result = result
+
+    def maps(self, effect: str | None = None, *, vmax: float | None = None) -> Figure:
+        """Map each driver's maximum strength and its lag, a row per driver.
+
+        Parameters
+        ----------
+        effect
+            Which effect, if the result has several. Its own memory is mapped only when it is
+            the sole cause, as after ``.sel(cause=effect)``.
+        vmax
+            The end of the strength scale. By default it covers 99% of the values.
+        """
+        _require("matplotlib", "cartopy")
+        from xcausal.plot.maps import strength_and_lag_maps
+
+        return strength_and_lag_maps(self._result, effect, vmax)
+
+    def driver_map(
+        self,
+        effect: str | None = None,
+        *,
+        col: str | None = None,
+        row: str | None = None,
+        col_wrap: int | None = None,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Map the dominant driver. Each driver has one colour in every selection and panel.
+
+        Parameters
+        ----------
+        effect
+            Which effect, if the result has several.
+        col, row
+            Dimensions to spread over panels, such as "season" or "effect".
+        col_wrap
+            Panels in a row, with ``col`` alone.
+        ax
+            Axes to draw a single map on, made with a cartopy projection.
+        """
+        _require("matplotlib", "cartopy")
+        from xcausal.plot.maps import driver_map
+        from xcausal.plot.panels import Facets
+
+        return driver_map(self._result, effect, Facets(col, row, col_wrap), ax)
+
+    def graph(
+        self,
+        *,
+        col: str | None = None,
+        row: str | None = None,
+        col_wrap: int | None = None,
+        min_share: float = 0.0,
+        vmax: float | None = None,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Draw the process graph: a node per variable and an arrow per linked pair.
+
+        An arrow has the colour of the pair's strongest link and lists its lags, strongest first.
+        A node has the colour of its self-dependence. Over several cells, width shows how many
+        have the link, and colour is the mean over those.
+
+        Parameters
+        ----------
+        col, row
+            Dimensions to spread over panels, such as "season" or "site".
+        col_wrap
+            Panels in a row, with ``col`` alone.
+        min_share
+            Leave out links that a smaller share of the analysed cells have.
+        vmax
+            The end of the strength scale. By default it covers the values.
+        ax
+            Axes to draw a single graph on.
+        """
+        _require("matplotlib")
+        from xcausal.plot.graphs import process_graph
+        from xcausal.plot.panels import Facets
+
+        return process_graph(self._result, Facets(col, row, col_wrap), min_share, vmax, ax)
+
+    def time_series_graph(self, *, vmax: float | None = None, ax: Axes | None = None) -> Figure:
+        """Draw one cell's links unrolled in time, a row per variable and a column per step.
+
+        Links that end at the present are solid; their repeats at other steps are faint.
+
+        Parameters
+        ----------
+        vmax
+            The end of the strength scale. By default it covers the values.
+        ax
+            Axes to draw on.
+        """
+        _require("matplotlib")
+        from xcausal.plot.graphs import time_series_graph
+
+        return time_series_graph(self._result, vmax, ax)
+
+    def lag_functions(self, *, hue: str | None = None) -> Figure:
+        """Plot strength against lag, a panel per pair. Significant links are filled.
+
+        Parameters
+        ----------
+        hue
+            A dimension whose labels are compared, such as "site". Without it, one cell.
+        """
+        _require("matplotlib")
+        from xcausal.plot.lags import lag_functions
+
+        return lag_functions(self._result, hue)
+
+    def strengths(
+        self, *, hue: str | None = None, self_links: bool = False, ax: Axes | None = None
+    ) -> Figure:
+        """Compare link strengths side by side, grouped by lag, with intervals where present.
+
+        A link is shown if it is significant for any label of ``hue``, and hollow where it is not.
+
+        Parameters
+        ----------
+        hue
+            A dimension whose labels are compared, such as "site". Without it, one cell.
+        self_links
+            Also show each variable's dependence on its own past.
+        ax
+            Axes to draw on.
+        """
+        _require("matplotlib")
+        from xcausal.plot.lags import strengths
+
+        return strengths(self._result, hue, self_links, ax)
+
+
+def _require(*libraries: str) -> None:
+    for library in libraries:
+        try:
+            import_module(library)
+        except ImportError as error:
+            raise ImportError(
+                f"This plot needs {library}, which comes with the 'plot' extra. xarray-causal is "
+                'not on PyPI, so name its folder or repository: pip install "PATH[plot]", or '
+                'pip install "xarray-causal[plot] @ git+URL".'
+            ) from error
