@@ -25,3 +25,11 @@ class Status(IntEnum):
     TOO_FEW_SAMPLES = 3
     CONSTANT = 4
     PENDING = 5
+
+
+class Prior(IntEnum):
+    """What the user knows of a link."""
+
+    FORBIDDEN = 0
+    OPEN = 1
+    REQUIRED = 2

@@ -1,0 +1,84 @@
+"""Reading cells out of a block as clean series, and judging whether they can be analysed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcausal.kernels.compiling import Codes, Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.flags import Status
+from xcausal.kernels.student import MIN_DOF
+
+# Cells read together: in a time-first block they share their cache lines.
+_TILE = 16
+
+
+@kernel
+def gather_series(block: NDArray, cells: Ints, slots: Ints, fills: Floats, out: Floats) -> None:
+    """Copy ``block[cell, stamp]`` to ``out[:, slot]``, with NaN for fills and infinities."""
+    plain = np.inf  # any value of smaller magnitude is real
+    for fill in fills:
+        plain = min(plain, abs(fill))
+    for first in range(0, len(cells), _TILE):
+        tile, rows = cells[first : first + _TILE], out[first : first + _TILE]
+        for stamp in range(len(slots)):
+            slot = np.uint64(slots[stamp])
+            for k in range(len(tile)):
+                value = np.float64(block[np.uint64(tile[k]), stamp])
+                rows[k, slot] = _unless_fill(value, fills) if abs(value) >= plain else value
+
+
+@inlined
+def _unless_fill(value: float, fills: Floats) -> float:
+    missing = np.isinf(value)
+    for fill in fills:
+        missing |= value == fill
+    return np.nan if missing else value
+
+
+@kernel
+def judge_series(series: Floats, where: Floats, status: Codes) -> None:
+    """Mark each cell as ok, without data, too short or constant, on its chosen steps."""
+    for cell in range(len(series)):
+        count, first, varies = 0, np.nan, False
+        for t in range(series.shape[1]):
+            value = series[cell, t]
+            if where[cell, t] > 0 and not np.isnan(value):
+                first = value if count == 0 else first
+                varies |= value != first
+                count += 1
+                if varies and count >= MIN_DOF + 2:
+                    break
+        if count == 0:
+            status[cell] = Status.NO_DATA.value
+        elif count < MIN_DOF + 2:
+            status[cell] = Status.TOO_FEW_SAMPLES.value
+        else:
+            status[cell] = Status.OK.value if varies else Status.CONSTANT.value
+
+
+@routine
+def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
+    """Centre and scale a series, with zero in its gaps. Returns valid steps, mean and spread.
+
+    Distances are taken from the first value and never squared, so that neither a large offset nor
+    an extreme unit costs precision. A constant series becomes zeros, with a spread of zero.
+    """
+    first = 0
+    while first < len(values) - 1 and np.isnan(values[first]):
+        first += 1
+    origin = values[first]
+    count, total, distance = 0.0, 0.0, 0.0
+    for t in range(len(values)):
+        valid = values[t] == values[t]
+        step = values[t] - origin if valid else 0.0
+        count += 1.0 if valid else 0.0
+        total += step
+        distance += abs(step)
+    mean, spread = origin + total / max(count, 1.0), distance / max(count, 1.0)
+    if not max(1e-15 * abs(origin), 1e-300) < spread < np.inf:
+        for t in range(len(values)):
+            out[t] = 0.0
+        return int(count), origin, 0.0
+    scale = 1.0 / spread
+    for t in range(len(values)):
+        out[t] = (values[t] - mean) * scale if values[t] == values[t] else 0.0
+    return int(count), mean, spread

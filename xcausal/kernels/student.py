@@ -1,0 +1,66 @@
+"""The two-sided p-value of a correlation, several times cheaper than an incomplete beta function."""
+
+import math
+
+from xcausal.kernels.compiling import inlined, routine
+
+# Fewer degrees of freedom than this leave a test untested.
+MIN_DOF = 10
+# Taylor coefficients of (sinh(s / 2) / (s / 2))^(-1/2) at s², s⁴, s⁶ and s⁸.
+_C1, _C2, _C3, _C4 = -1 / 48, 1 / 2560, -61 / 7741440, 1261 / 7431782400
+
+
+@routine
+def correlation_pvalue(r_squared: float, dof: float) -> float:
+    """P(R² > r²) for an unrelated pair, which is I(1 - r²; dof / 2, 1 / 2).
+
+    With s = -ln(1 - r²) the density is s^(-1/2) exp(-rate s) times a slowly varying factor, whose
+    Taylor series turns the tail into a sum of incomplete gamma functions of half-integer order.
+    """
+    if r_squared >= 1.0:
+        return 0.0
+    if r_squared > 0.75 or dof < MIN_DOF:
+        return _power_series(r_squared, dof)
+    rate = 0.5 * dof - 0.25
+    z = -rate * math.log(1.0 - r_squared)
+    root = math.sqrt(z)
+    # Γ(k + 1/2, z) = Γ(k + 1/2) erfc(√z) + √z exp(-z) partial_k(z).
+    partial2 = z + 1.5
+    partial4 = z * z * (z + 3.5) + 8.75 * partial2
+    z4 = z * z * z * z
+    partial6 = z4 * (z + 5.5) + 24.75 * partial4
+    partial8 = z4 * z * z * (z + 7.5) + 48.75 * partial6
+    q = 1.0 / (rate * rate)
+    partial = q * (
+        _C1 * partial2 + q * (_C2 * partial4 + q * (_C3 * partial6 + q * _C4 * partial8))
+    )
+    whole = 1.0 + q * (
+        _C1 * 0.75 + q * (_C2 * 6.5625 + q * (_C3 * 162.421875 + q * _C4 * 7918.06640625))
+    )
+    return math.erfc(root) + root * math.exp(-z) * partial / (whole * math.sqrt(math.pi))
+
+
+@routine
+def _power_series(r_squared: float, dof: float) -> float:
+    """The hypergeometric series of the incomplete beta function, from its nearer end."""
+    mirrored = r_squared < 0.5
+    x, a, b = (r_squared, 0.5, 0.5 * dof) if mirrored else (1.0 - r_squared, 0.5 * dof, 0.5)
+    total, term, k = 1.0, 1.0, 0.0
+    while term > 1e-14 * total:
+        term *= x * (a + b + k) / (a + 1.0 + k)
+        total += term
+        k += 1.0
+    beta = math.exp(math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b))
+    tail = x**a * (1.0 - x) ** b * total / (a * beta)
+    return 1.0 - tail if mirrored else tail
+
+
+@inlined
+def is_significant(r_squared: float, dof: float, alpha: float, chi_squared: float) -> bool:
+    """Whether p <= alpha, given the χ² quantile of alpha. Only close calls need the p-value.
+
+    The squared normal deviate of a correlation lies between (dof - 1/2) r² and t².
+    """
+    if dof * r_squared < chi_squared * (1.0 - r_squared):
+        return False
+    return (dof - 0.5) * r_squared > chi_squared or correlation_pvalue(r_squared, dof) <= alpha
