@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
-from matplotlib.patheffects import withStroke
 from matplotlib.typing import ColorType
 from numpy.typing import NDArray
 
@@ -16,6 +15,7 @@ from xcausal.plot.style import FONT_SIZE, INK, SMALL_FONT_SIZE, literal, wrapped
 # Positions are in inches at the diagram's natural size, so that text and shapes can be fitted.
 NODE_RADIUS = 0.13
 _LETTER, _LINE = 0.072, 0.15
+_BORDER = np.array([0.2, 0.1])
 
 
 class Node(NamedTuple):
@@ -42,7 +42,7 @@ class Arrow(NamedTuple):
 
 def ring(names: Sequence[str]) -> dict[Hashable, Node]:
     """Nodes on a circle, clockwise from the top, which grows with their number."""
-    radius = max(0.7, 0.17 * len(names))
+    radius = max(0.8, 0.3 + 0.12 * len(names))
     # An even number straddles the top, which leaves more room for labels.
     angles = 2 * np.pi * (np.arange(len(names)) - (len(names) % 2 == 0) / 2) / len(names)
     return {
@@ -57,8 +57,8 @@ def bounds(nodes: Mapping[Hashable, Node]) -> NDArray[np.float64]:
     for node in nodes.values():
         centre, half = _label_box(node)
         place = np.array([node.x, node.y])
-        corners += [centre - half, centre + half, place - 2 * NODE_RADIUS, place + 2 * NODE_RADIUS]
-    return np.array([np.min(corners, axis=0), np.max(corners, axis=0)])
+        corners += [centre - half, centre + half, place - NODE_RADIUS, place + NODE_RADIUS]
+    return np.array([np.min(corners, axis=0) - _BORDER, np.max(corners, axis=0) + _BORDER])
 
 
 def draw_diagram(ax: Axes, nodes: Mapping[Hashable, Node], arrows: Sequence[Arrow]) -> None:
@@ -76,11 +76,11 @@ def draw_diagram(ax: Axes, nodes: Mapping[Hashable, Node], arrows: Sequence[Arro
     curves = [_curve(nodes[arrow.start], nodes[arrow.end], arrow.bend) for arrow in arrows]
     for arrow, curve in zip(arrows, curves, strict=True):
         _draw_arrow(ax, arrow, curve)
-    halo = [withStroke(linewidth=2.2, foreground="white")]
+    plate = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0, "alpha": 0.9}
     for arrow, (x, y) in zip(arrows, _label_places(arrows, curves), strict=True):
         if arrow.label:
             text = ax.text(x, y, literal(arrow.label), ha="center", va="center", zorder=4)
-            text.set(fontsize=SMALL_FONT_SIZE, path_effects=halo, in_layout=False)
+            text.set(fontsize=SMALL_FONT_SIZE, bbox=plate, in_layout=False)
 
 
 def _label_box(node: Node) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -106,7 +106,7 @@ def _draw_arrow(ax: Axes, arrow: Arrow, curve: NDArray[np.float64]) -> None:
     first, middle, last = curve[0], curve[len(curve) // 2], curve[-1]
     control = 2 * middle - (first + last) / 2
     path = Path([first, control, last], [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-    head = 3.5 + 1.3 * arrow.width
+    head = 4.5 + 1.3 * arrow.width
     shape = f"simple,tail_width={arrow.width},head_width={head},head_length={head}"
     patch = FancyArrowPatch(
         path=path,
@@ -120,7 +120,7 @@ def _draw_arrow(ax: Axes, arrow: Arrow, curve: NDArray[np.float64]) -> None:
     ax.add_artist(patch).set_in_layout(False)
     if arrow.ends:
         (marks,) = ax.plot(*curve[[0, -1]].T, ls="", marker=arrow.ends, alpha=arrow.alpha)
-        marks.set(markersize=3 + arrow.width, mfc="white", mec=INK, mew=1, zorder=3.5)
+        marks.set(markersize=4 + 0.8 * arrow.width, mfc="white", mec=INK, mew=1.3, zorder=3.5)
 
 
 def _label_places(

@@ -18,7 +18,7 @@ from xcausal.results import schema
 from xcausal.results.export import distinct_links, link_arrays, one_cell, variable_names
 from xcausal.results.summary import lag_unit
 
-_END_MARKS = {Link.UNDIRECTED: "o", Link.CONFLICT: "X"}
+_END_MARKS = {Link.UNDIRECTED: "o", Link.CONFLICT: "x"}
 _MOST_LAGS = 4
 
 
@@ -53,7 +53,8 @@ def process_graph(
     most = max(analysed)
 
     nodes = ring(variable_names(links))
-    width, height = np.ptp(bounds(nodes), axis=0) * (1.4 if len(panels) == 1 else 1.05)
+    natural = np.ptp(bounds(nodes), axis=0)
+    width, height = natural * (max(1.2, 3.6 / natural[1]) if len(panels) == 1 else 1.0)
     figure, axes = open_panels(layout, (width, height), (1.0, 0.7), ax)
     for panel, edges, count in zip(axes, panels, analysed, strict=True):
         coloured, arrows = dict(nodes), []

@@ -43,7 +43,8 @@ def lag_functions(result: xr.Dataset, hue: str | None) -> Figure:
             _mark(ax, lags, own["strength"], own["link"], colour, marker)
         cause, effect = (style.wrapped(name, 18) for name in (causes[pair[0]], effects[pair[1]]))
         if effects.size == 1:
-            ax.set_title(style.literal(f"{cause} → {effect}"), fontsize=style.FONT_SIZE)
+            title = style.wrapped(f"{causes[pair[0]]} → {effects[0]}", 32)
+            ax.set_title(style.literal(title), fontsize=style.FONT_SIZE)
         elif panel < columns:
             ax.set_title(style.literal(f"→ {effect}"), fontsize=style.FONT_SIZE)
         if panel % columns == 0:
@@ -66,10 +67,7 @@ def strengths(result: xr.Dataset, hue: str | None, self_links: bool, ax: Axes | 
     """A row per link that is significant for any label of ``hue``, in groups by lag."""
     links, series = _compared(result, hue, "strengths()")
     causes, effects, lags = (links[dim].values for dim in schema.LINK_DIMS)
-    shown = np.asarray(distinct_links(links).any(axis=-1))
-    if not self_links:
-        shown &= (causes[:, None] != effects)[..., None]
-    lag, cause, effect = np.nonzero(shown.transpose(2, 0, 1))
+    lag, cause, effect = np.nonzero(_links_to_compare(links, self_links).transpose(2, 0, 1))
     if lag.size > _MOST_LINKS:
         raise ValueError(
             f"{lag.size} links are significant, and {_MOST_LINKS} fit in a figure. "
@@ -130,9 +128,25 @@ def _compared(
             f"hue={hue!r} has {len(labels)} labels, and {_MOST_HUES} can be told apart. "
             "Select some, or sum them all up with .causal.plot.graph()."
         )
-    colours = style.category_colours(len(labels))
+    colours = style.line_colours(len(labels))
     looks = [(colour, _MARKERS[k % len(_MARKERS)]) for k, colour in enumerate(colours)]
     return links.compute(), dict(zip(labels, looks, strict=True))
+
+
+def _links_to_compare(links: xr.Dataset, self_links: bool) -> NDArray[np.bool_]:
+    """Mark, by cause, effect and lag, the links that are significant for any label."""
+    causes, effects, lags = (links[dim].values for dim in schema.LINK_DIMS)
+    shown = np.asarray(distinct_links(links).any(axis=-1))
+    if not self_links:
+        shown &= (causes[:, None] != effects)[..., None]
+    # Labels may orient a lag-0 link differently; it is still one link with one strength.
+    strength = links["strength"].values
+    for i, j, lag in np.argwhere(shown & (lags == 0) & (causes[:, None] != effects)[..., None]):
+        if effects[j] in causes and causes[i] in effects:
+            mirror = np.argmax(causes == effects[j]), np.argmax(effects == causes[i]), lag
+            same = np.allclose(strength[mirror], strength[i, j, lag], equal_nan=True)
+            shown[i, j, lag] = not (shown[mirror] and same)
+    return shown
 
 
 def _mark(

@@ -14,6 +14,7 @@ from xcausal.arguments import check_choice, check_count
 from xcausal.plot.style import FONT_SIZE, literal
 
 MAX_PANELS = 120
+_LEAST_WIDTH = 3.5  # inches, so that a legend fits under a narrow panel
 
 
 class Facets(NamedTuple):
@@ -91,7 +92,7 @@ def open_panels(
     if ax is None:
         rows = -(-count // columns)
         height = size[1] + (0.3 if any(layout.titles) else 0)
-        inches = (columns * size[0] + margin[0], rows * height + margin[1])
+        inches = (max(columns * size[0] + margin[0], _LEAST_WIDTH), rows * height + margin[1])
         figure = plt.figure(figsize=inches, layout="compressed")
         grid = figure.add_gridspec(rows, columns)
         axes = [figure.add_subplot(grid[place], **subplot) for place in range(count)]

@@ -52,6 +52,12 @@ def category_colours(count: int) -> list[str]:
     return [*_CATEGORIES[:count], *map(to_hex, extra)]
 
 
+def line_colours(count: int) -> list[str]:
+    """Distinct colours for thin marks on white, the pale ones last."""
+    order = (3, 2, 0, 4, 6, 8, 7, 11, 5, 1, 10, 9)
+    return [_CATEGORIES[index] for index in order[:count]]
+
+
 def strength_scale(
     result: xr.Dataset, values: ArrayLike, vmax: float | None, cover: float = 1.0
 ) -> Scale:
