@@ -10,6 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 DAY = 86400.0
+# The days in each of a month's halves or dekads, but the last.
+PART_DAYS = {1: 31, 2: 15, 3: 10}
 _YEAR_DAYS = {"360_day": 360.0, "noleap": 365.0, "all_leap": 366.0, "julian": 365.25}
 # How far a stamp may sit from its place, in steps.
 _TOLERANCE = 0.25
@@ -26,6 +28,7 @@ class Dates(NamedTuple):
     month_share: NDArray[np.float64]  # how much of the month has passed
     day_of_year: NDArray[np.float64]
     year_days: float  # the calendar's mean year
+    day_of_month: NDArray[np.float64]
 
 
 class Step(NamedTuple):
@@ -86,6 +89,7 @@ def read_dates(stamps: NDArray[np.generic]) -> Dates:
             month_share=(stamps - months) / day / month_days,
             day_of_year=(stamps - years) / day,
             year_days=365.2425,
+            day_of_month=(stamps - months) / day,
         )
     fields = np.array(
         [(t.year, t.month - 1, t.day - 1, t.dayofyr - 1, t.daysinmonth) for t in stamps]
@@ -100,7 +104,28 @@ def read_dates(stamps: NDArray[np.generic]) -> Dates:
         month_share=(day_of_month + clock) / month_days,
         day_of_year=day_of_year + clock,
         year_days=_YEAR_DAYS.get(first.calendar, 365.2425),
+        day_of_month=day_of_month + clock,
     )
+
+
+def part_of_month(dates: Dates, parts: int) -> NDArray[np.int64]:
+    """The half or the dekad of its month in which each stamp falls, from zero."""
+    return np.minimum(dates.day_of_month // PART_DAYS[parts], parts - 1).astype(np.int64)
+
+
+def first_period(step: Step, dates: Dates, slots: NDArray[np.int64]) -> int:
+    """The number, since year 0, of the month, part of a month or composite at slot zero."""
+    if step.unit == "composite":
+        per_year = round(step.per_year or 1)
+        within = np.minimum(dates.day_of_year // step.size, per_year - 1)
+        periods = dates.year * per_year + within
+    else:
+        parts = max(round(1 / step.size), 1)
+        periods = ((dates.year * 12 + dates.month) * parts + part_of_month(dates, parts)) // max(
+            step.size, 1
+        )
+    # Jitter, or a half-month stamped on the 15th, puts some stamps just before their period.
+    return int(np.quantile(periods - slots, 0.9, method="higher"))
 
 
 def place_numbers(values: NDArray[np.float64]) -> Placement:
@@ -108,6 +133,12 @@ def place_numbers(values: NDArray[np.float64]) -> Placement:
     size = usual_gap(values)
     gaps = np.diff(values, prepend=values[0]) / size
     whole = np.rint(gaps)
+    # A rare mistyped number, with one free place between its neighbours, can only belong there.
+    off = abs(gaps - whole) + (whole == 0) > _TOLERANCE
+    lone = 1 + np.flatnonzero(off[1:-1] & (abs(gaps[1:-1] + gaps[2:] - 2) <= _TOLERANCE))
+    if lone.size <= values.size / 30:
+        for counts in (gaps, whole):
+            counts[lone] = counts[lone + 1] = 1
     return Placement(
         Step("number", size, None), np.cumsum(whole, dtype=np.int64), abs(gaps - whole)
     )
@@ -142,9 +173,10 @@ def _calendar_placements(dates: Dates) -> Iterator[Placement]:
             if round(30 / days) == parts:
                 yield _snap(Step("month", 1 / parts, 12 * parts), months * parts)
         size = round(days)
-        whole_year = min(int(dates.year_days), 365)
+        steps = min(int(dates.year_days), 365) / size
         # The days left over at the end of a year make a short step, or join the last one.
-        for per_year in {math.ceil(whole_year / size), whole_year // size}:
+        # Where no winter shows which, the nearer count comes first and wins.
+        for per_year in dict.fromkeys([round(steps), math.ceil(steps), math.floor(steps)]):
             within_year = dates.day_of_year / size
             position = (dates.year - dates.year[0]) * per_year + within_year
             if dates.year[-1] > dates.year[0]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cftime
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -14,6 +15,7 @@ from xcausal.cube.steps import (
     Dates,
     Placement,
     Step,
+    first_period,
     frequency_code,
     place_dates,
     place_numbers,
@@ -75,7 +77,7 @@ def read_time_axis(ds: xr.Dataset, dim: Hashable | None = None) -> TimeAxis:
     _check_placement(dim, stamps, placement, dates)
 
     step, slots = placement.step, placement.slots
-    year_offset, day_offset = _offsets(step, dates)
+    year_offset, day_offset = _offsets(step, dates, slots)
     lead = _absent_lead(slots, step.per_day, day_offset)
     lead += _absent_lead(slots + lead, step.per_year, year_offset - lead)
     unsorted = np.empty_like(slots)
@@ -96,11 +98,19 @@ def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
     if origin and stamps.dtype.kind in "iuf" and not unit.lower().startswith(("month", "year")):
         return xr.coders.CFDatetimeCoder(use_cftime=True).decode(stamps.to_base_variable())
     if stamps.dtype.kind == "M":
-        # Stamps with a time zone come back in UTC, which has no daylight saving.
-        return xr.Variable(dim, stamps.to_index().values, stamps.attrs)
+        return xr.Variable(dim, without_time_zone(stamps.to_index()).values, stamps.attrs)
     if stamps.dtype.kind == "m":
         return xr.Variable(dim, np.datetime64("2001-01-01") + stamps.values)
     return stamps
+
+
+def without_time_zone(stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Stamps in UTC, which has no daylight saving; but days and months keep their local dates."""
+    if stamps.tz is None:
+        return stamps
+    local = stamps.tz_localize(None)
+    clock = local - local.normalize()
+    return local if clock.max() - clock.min() < pd.Timedelta("5min") else stamps.tz_convert(None)
 
 
 def is_dated(stamps: xr.Variable) -> bool:
@@ -138,8 +148,9 @@ def _check_stamps(dim: Hashable, coordinate: xr.Variable) -> None:
             "Convert it with pandas.to_datetime, giving its format."
         )
     index = coordinate.to_index()
-    if index.hasnans:
-        raise ValueError(f"{dim!r} has {index.isna().sum()} missing stamps. Drop those steps.")
+    missing = ~np.isfinite(index) if index.dtype.kind == "f" else index.isna()
+    if missing.any():
+        raise ValueError(f"{dim!r} has {missing.sum()} missing stamps. Drop those steps.")
     if index.has_duplicates:
         repeated = index[index.duplicated()]
         distinct = np.unique(coordinate.values)
@@ -153,8 +164,8 @@ def _check_stamps(dim: Hashable, coordinate: xr.Variable) -> None:
 def _check_placement(
     dim: Hashable, stamps: NDArray[np.generic], placement: Placement, dates: Dates | None
 ) -> None:
-    shown = xr.Variable(dim, stamps).to_index()
-    strays = placement.strays
+    shown = pd.Index(stamps)
+    strays, slots = placement.strays, placement.slots
     if strays.size:
         first = max(int(strays[0]), 1)
         raise ValueError(
@@ -162,9 +173,15 @@ def _check_placement(
             f"step of {placement.step}, as in {listing(shown[first - 1 : first + 2])}. "
             + _remedy(dim, dates)
         )
-    if placement.slots[-1] >= MAX_STEPS:
+    if slots.size > 6 and slots[-1] > 10 * slots.size and (slots[2:] - slots[:-2] > 2).all():
         raise ValueError(
-            f"{dim!r} runs from {shown[0]} to {shown[-1]}, which is {placement.slots[-1] + 1:,} "
+            f"{dim!r} has no common step: its stamps come in pairs, as in {listing(shown[:4])}. "
+            "If products with different stamps were merged, join them with xcausal.combine "
+            f"instead. {_remedy(dim, dates)}"
+        )
+    if slots[-1] >= MAX_STEPS:
+        raise ValueError(
+            f"{dim!r} runs from {shown[0]} to {shown[-1]}, which is {slots[-1] + 1:,} "
             f"steps of {placement.step}; the limit is {MAX_STEPS:,}. "
             "Check for a mistyped stamp, select a period, or resample to a longer step."
         )
@@ -175,9 +192,8 @@ def _remedy(dim: Hashable, dates: Dates | None) -> str:
         return f"Average or interpolate onto even steps, as with ds.groupby_bins({dim!r}, ...)."
     gaps = np.diff(dates.seconds)
     # The step that covers most of the record, which is not the one with most stamps.
-    code = frequency_code(
-        np.quantile(gaps, 0.5, weights=np.minimum(gaps, 6 * np.median(gaps)), method="inverted_cdf")
-    )
+    spans = np.minimum(gaps, 6 * np.quantile(gaps, 0.75))
+    code = frequency_code(float(np.quantile(gaps, 0.5, weights=spans, method="inverted_cdf")))
     return (
         f"Average onto one step with ds.sortby({dim!r}).resample({{{dim!r}: {code!r}}}).mean(), "
         f"or for a table indexed by time, table.resample({code!r}).mean()."
@@ -198,14 +214,13 @@ def _place_undated(values: NDArray[np.float64], attrs: dict[str, object]) -> Pla
     return placement
 
 
-def _offsets(step: Step, dates: Dates | None) -> tuple[float, float]:
+def _offsets(step: Step, dates: Dates | None, slots: NDArray[np.int64]) -> tuple[float, float]:
     """Steps from the start of the year, and of the day, to the first stamp's step."""
     if dates is None:
         return 0.0, 0.0
-    jitter = 30 / DAY
-    if step.unit == "month":
-        return float((dates.month[0] + dates.month_share[0] + jitter) // step.size), 0.0
-    days = step.size if step.unit == "composite" else step.size / DAY
+    if step.unit != "second":
+        return float(first_period(step, dates, slots) % (step.per_year or 1) // 1), 0.0
+    days, jitter = step.size / DAY, min(30, step.size / 4) / DAY
     day = dates.day_of_year[0] + jitter
     return float(day // days), float(day % 1 // days)
 
@@ -218,6 +233,6 @@ def _absent_lead(slots: NDArray[np.int64], period: float | None, offset: float) 
     if period is None or slots[-1] < period or slots[-1] + 1 == slots.size:
         return 0
     lead = int(offset % period)
-    # Leap years shift the phase by up to a day, so a long period gets some margin.
-    margin = int(period / 300)
+    # Where steps do not divide the year, their phase shifts by up to a step and a leap day.
+    margin = 1 + period / 300 if period % 1 else 0
     return lead if np.all((slots + lead) % period >= lead - margin) else 0

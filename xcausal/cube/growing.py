@@ -1,0 +1,170 @@
+"""The growing season of each cell, from its usual year."""
+
+from collections.abc import Hashable
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from xcausal.cube.averaging import lazy_values, weighted_mean
+from xcausal.cube.steps import part_of_month, read_dates
+from xcausal.cube.tables import as_dataset
+from xcausal.cube.timeaxis import is_dated, read_time_axis, time_coordinate
+from xcausal.cube.variables import MissingValues
+
+_PART = "part_of_year"
+# The peak below which an index shows bare ground.
+_BARE = {"ndvi": 0.15, "evi": 0.1}
+# Vegetation whose low is at least this share of its peak is evergreen.
+_EVERGREEN = 0.7
+
+
+def growing_season(
+    temperature: xr.DataArray | pd.Series | None = None,
+    greenness: xr.DataArray | pd.Series | None = None,
+    *,
+    min_temperature: float = 5.0,
+    amplitude_share: float = 0.2,
+    min_greenness: float | None = None,
+    dim: Hashable | None = None,
+    missing_values: MissingValues = None,
+) -> xr.DataArray:
+    """Mark the time steps of each cell's growing season, for use as ``where``.
+
+    Parameters
+    ----------
+    temperature : DataArray or Series, optional
+        Air temperature in kelvin or °C, told apart by its values, or in °F if ``units`` says so.
+    greenness : DataArray or Series, optional
+        NDVI, leaf area, GPP or the like, on the same coordinates. At least one of the two is needed.
+    min_temperature : float, default 5
+        The usual temperature, in °C, from which plants grow.
+    amplitude_share : float, default 0.2
+        How far the usual greenness must have risen from its yearly low toward its peak.
+    min_greenness : float, optional
+        The peak at or below which a cell is bare. By default 0.15 for a variable whose name holds
+        "ndvi", 0.1 for "evi", and otherwise 0.
+    dim : str, optional
+        The time dimension; by default it is found.
+    missing_values : float or list of float, optional
+        Values that stand for missing data, in place of the customary fills such as -9999.
+
+    Returns
+    -------
+    DataArray
+        True in the season, on the input's coordinates. Lazy unless the data are in memory.
+
+    Notes
+    -----
+    A cell's usual year is its mean over all years for each month, half-month or composite, or for
+    each dekad where steps are shorter. A part of the year is in the season if it is warm and green:
+
+    - warm: at least ``min_temperature``;
+    - green: at least ``low + amplitude_share * (peak - low)``. Evergreen cells, whose low is at
+      least 70% of their peak, are always green, and bare cells never are.
+
+    A part without any valid value is out of season. The season is the same each year, so it does
+    not select on the anomalies that the methods test. It may span New Year, or come twice.
+
+    Examples
+    --------
+    >>> season = xcausal.growing_season(ds.temp, ds.ndvi)  # doctest: +SKIP
+    >>> res = ds.causal.pcmci("ndvi", where=season)  # doctest: +SKIP
+    """
+    ds = _gather({"temperature": temperature, "greenness": greenness}, dim)
+    if not isinstance(min_temperature, Real) or not -50 <= min_temperature <= 50:
+        raise ValueError(f"min_temperature={min_temperature!r} must be in °C, such as 5.")
+    if not isinstance(amplitude_share, Real) or not 0 <= amplitude_share <= 1:
+        raise ValueError(f"amplitude_share={amplitude_share!r} must lie from 0 to 1, such as 0.2.")
+    time, parts = _parts_of_year(ds, dim)
+    members = csr_array((np.ones(parts.size), (parts, np.arange(parts.size))))
+
+    def usual_year(name: str) -> xr.Variable:
+        values = lazy_values(ds[name], missing_values)
+        usual = weighted_mean(values, [time], members, {_PART: members.shape[0]})
+        return usual if usual.chunks is None else usual.chunk({_PART: -1})
+
+    season = xr.Variable((), True)
+    if temperature is not None:
+        season = season & (_celsius(usual_year("temperature")) >= min_temperature)
+    if greenness is not None:
+        if min_greenness is None:
+            name = str(greenness.name).lower()
+            min_greenness = next((peak for index, peak in _BARE.items() if index in name), 0.0)
+        season = season & _is_green(usual_year("greenness"), amplitude_share, min_greenness)
+
+    mask = xr.apply_ufunc(
+        _each_year,
+        season,
+        kwargs={"parts": parts, "axis": season.get_axis_num(_PART)},
+        input_core_dims=[[_PART]],
+        output_core_dims=[[time]],
+        dask="parallelized",
+        dask_gufunc_kwargs={"output_sizes": {time: parts.size}, "meta": np.empty(0, bool)},
+    ).transpose(*(time if name == _PART else name for name in season.dims))
+    attrs = {"long_name": "growing season"}
+    return xr.DataArray(mask.data, ds.coords, mask.dims, "growing_season", attrs)
+
+
+def _gather(given: dict[str, xr.DataArray | pd.Series | None], dim: Hashable | None) -> xr.Dataset:
+    arrays = []
+    for name, data in given.items():
+        if isinstance(data, xr.DataArray | pd.Series):
+            arrays.append(as_dataset(data.rename(name), dim))
+        elif data is not None:
+            raise TypeError(
+                f"{name} must be a DataArray or a Series, not {type(data).__name__}, "
+                "as in growing_season(ds.temp, ds.ndvi)."
+            )
+    if not arrays:
+        raise ValueError("growing_season needs temperature, greenness or both.")
+    try:
+        ds = xr.merge(arrays, join="exact", compat="override", combine_attrs="override")
+    except ValueError as error:
+        raise ValueError(
+            "temperature and greenness differ in their times or cells. Match them first, with "
+            "xcausal.combine."
+        ) from error
+    return ds
+
+
+def _parts_of_year(ds: xr.Dataset, dim: Hashable | None) -> tuple[Hashable, NDArray[np.int64]]:
+    """The time dimension, and the part of the year in which each of its steps falls."""
+    axis = read_time_axis(ds, dim)
+    per_year = axis.step.per_year
+    if per_year is None or per_year < 2:
+        raise ValueError(
+            f"{axis.dim!r} has steps of {axis.step}, which show no seasons. growing_season needs "
+            "dates, and several steps in a year."
+        )
+    stamps = time_coordinate(ds, axis.dim)
+    if axis.step.unit == "second" and is_dated(stamps):
+        dates = read_dates(stamps.values)
+        parts = 3 if per_year > 36 else 1
+        return axis.dim, dates.month * parts + part_of_month(dates, parts)
+    phase = (axis.slots + axis.year_offset) % per_year
+    return axis.dim, (phase * (36 / per_year if per_year > 73 else 1)).astype(np.int64)
+
+
+def _celsius(usual: xr.Variable) -> xr.Variable:
+    units = str(usual.attrs.get("units", "")).lower()
+    if units in ("f", "°f", "degf", "deg_f", "degree_f", "degrees_f") or "fahrenheit" in units:
+        return (usual - 32) / 1.8
+    # By value, because a units attribute outlives a conversion.
+    return usual.where(usual < 150, usual - 273.15)
+
+
+def _is_green(usual: xr.Variable, amplitude_share: float, min_greenness: float) -> xr.Variable:
+    # Filled, so that an empty cell raises no warning.
+    low, peak = usual.fillna(np.inf).min(_PART), usual.fillna(-np.inf).max(_PART)
+    low, peak = low.where(low <= peak), peak.where(low <= peak)
+    risen = usual >= low + amplitude_share * (peak - low)
+    return (risen | (usual.notnull() & (low >= _EVERGREEN * peak))) & (peak > min_greenness)
+
+
+def _each_year(season: NDArray[np.bool_], parts: NDArray[np.int64], axis: int) -> NDArray[np.bool_]:
+    """Repeat the usual year along the record, laid out in memory as the input is."""
+    return np.moveaxis(np.moveaxis(season, -1, axis).take(parts, axis), axis, -1)
