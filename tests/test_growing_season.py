@@ -81,7 +81,7 @@ def test_refusals():
         growing_season()
     with pytest.raises(TypeError, match="not Dataset"):
         growing_season(ds)
-    with pytest.raises(ValueError, match="xcausal.combine"):
+    with pytest.raises(ValueError, match=r"xcausal\.combine"):
         growing_season(ds.temp, ds.ndvi[:, 1:])
     with pytest.raises(ValueError, match="must be in °C"):
         growing_season(ds.temp, min_temperature=278)

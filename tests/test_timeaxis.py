@@ -156,7 +156,8 @@ def test_plain_numbers():
 
 def test_paramecium_sampling_drifts_but_has_no_gap(data_dir):
     time = pd.read_csv(data_dir / "tables/paramecium_didinium.csv")["time"]
-    assert axis_of(time.to_numpy()).slots.tolist() == list(range(71))
+    with pytest.warns(UserWarning, match=r"15\.99"):
+        assert axis_of(time.to_numpy()).slots.tolist() == list(range(71))
 
 
 @pytest.mark.parametrize("name", ["time", "valid_time", "date", "anything"])
@@ -172,7 +173,7 @@ def test_brisbane_is_refused_with_a_remedy_that_works(data_dir):
     code = re.search(r"table.resample\('(\w+)'\)", str(error.value))[1]
     means = table.resample(code).mean()
     assert read_time_axis(means.to_xarray()).length == len(means)
-    assert means["Temperature"].notna().mean() > 0.8
+    assert code == "30min"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""Weighted means that leave missing values out: the one reduction behind periods, grids and basins."""
+"""Weighted means that leave missing values out, for periods, grids and basins alike."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from xcausal.cube.variables import MissingValues, mask_fills
+from xcausal.kernels.compiling import Floats, Ints, kernel
 
 _READ_SIZE = 8_000_000  # values read from a file at once
 _BLOCK_SIZE = 64_000_000  # values that one task may hold
-_SLAB_SIZE = 250_000  # values that stay in the processor's cache
-_EXTREMES = {"min": np.fmin, "max": np.fmax}
+_SLAB_SIZE = 2048  # values that stay in the processor's cache
+_SIGNS = {"mean": 0.0, "min": -1.0, "max": 1.0}
 
 
 def lazy_values(array: xr.DataArray, missing_values: MissingValues) -> xr.Variable:
@@ -37,7 +39,7 @@ def weighted_mean(
     variable: xr.Variable,
     dims: Sequence[Hashable],
     weights: csr_array,
-    sizes: Mapping[Hashable, int],
+    sizes: Mapping[Any, int],
     *,
     least: float = 0.0,
     how: str = "mean",
@@ -92,21 +94,21 @@ def _reduce_box(
     variable: xr.Variable,
     dims: Sequence[Hashable],
     weights: csr_array,
-    sizes: Mapping[Hashable, int],
+    sizes: Mapping[Any, int],
     least: float,
     how: str,
 ) -> xr.Variable:
-    """Reduce the smallest box of the input that holds every weight."""
+    """Reduce the part of the input that holds every weight."""
     shape = [variable.sizes[dim] for dim in dims]
-    needed = np.zeros(weights.shape[1], bool)
-    needed[weights.indices if weights.nnz else 0] = True
-    columns = (np.cumsum(needed, dtype=weights.indices.dtype) - 1)[weights.indices]
-    places = np.nonzero(needed.reshape(shape))
-    box = [slice(int(place.min()), int(place.max()) + 1) for place in places]
-    used = np.flatnonzero(needed.reshape(shape)[tuple(box)])
-    weights = csr_array((weights.data, columns, weights.indptr), (weights.shape[0], used.size))
-
-    part = variable.isel(dict(zip(dims, box, strict=True)))
+    places = np.unravel_index(weights.indices if weights.nnz else [0], shape)
+    box = {
+        dim: _extent(variable, dim, at, len(dims) > 1) for dim, at in zip(dims, places, strict=True)
+    }
+    part = variable.isel(box)
+    if weights.nnz and part.shape != variable.shape:
+        within = [at - extent.start for at, extent in zip(places, box.values(), strict=True)]
+        columns = np.ravel_multi_index(within, [part.sizes[dim] for dim in dims])
+        weights = csr_array((weights.data, columns, weights.indptr), weights.shape)
     if part.chunks is not None:
         block = [part.sizes[d] if d in dims else max(part.chunksizes[d]) for d in part.dims]
         split = dict.fromkeys(part.dims, "auto") if math.prod(block) > _BLOCK_SIZE else {}
@@ -115,8 +117,8 @@ def _reduce_box(
         _reduce,
         part,
         kwargs={
+            "axis": min(part.get_axis_num(dims)),
             "n_dims": len(dims),
-            "used": used,
             "weights": weights,
             "shape": tuple(sizes.values()),
             "least": least,
@@ -130,33 +132,83 @@ def _reduce_box(
     )
 
 
+def _extent(variable: xr.Variable, dim: Hashable, places: NDArray[np.intp], widen: bool) -> slice:
+    """The range that holds the places; widened to whole chunks, it is read without a copy."""
+    first, stop = int(places.min()), int(places.max()) + 1
+    if not widen:
+        return slice(first, stop)
+    ends = np.cumsum([0, *variable.chunksizes.get(dim, [variable.sizes[dim]])])
+    return slice(int(ends[ends <= first][-1]), int(ends[ends >= stop][0]))
+
+
 def _reduce(
     values: NDArray,
+    axis: int,
     n_dims: int,
-    used: NDArray[np.intp],
     weights: csr_array,
     shape: tuple[int, ...],
     least: float,
     how: str,
 ) -> NDArray:
-    outer = values.shape[:-n_dims]
-    inputs = values.reshape(math.prod(outer), -1).T
-    result = np.full((weights.shape[0], inputs.shape[1]), np.nan, values.dtype)
-    full_weight = weights.sum(axis=1)[:, None]
-    filled = np.flatnonzero(np.diff(weights.indptr))
-    # Maps are reduced one at a time, and series many side by side, as each lies in memory.
-    width = max(_SLAB_SIZE // used.size, 1 if inputs.flags.f_contiguous else 256)
-    for start in range(0, inputs.shape[1], width):
-        slab, out = inputs[:, start : start + width], result[:, start : start + width]
-        slab = slab.take(used, axis=0) if used.size < len(slab) else slab
-        missing = np.isnan(slab)
-        gaps = missing.any()
-        weight = weights @ (~missing).astype(np.float64) if gaps else full_weight
-        enough = weight > least * (1 - 1e-9)
-        if how == "mean":
-            total = weights @ (np.where(missing, 0, slab) if gaps else slab).astype(np.float64)
-            np.divide(total, weight, out=out, where=enough, casting="same_kind")
-        elif filled.size:
-            out[filled] = _EXTREMES[how].reduceat(slab[weights.indices], weights.indptr[filled])
-            np.copyto(out, np.nan, where=~enough)
-    return result.T.reshape(*outer, *shape)
+    # The reduced dimensions go back to where they lie in memory.
+    before, after = values.shape[:axis], values.shape[axis:-n_dims]
+    values = np.moveaxis(values, range(-n_dims, 0), range(axis, axis + n_dims))
+    values = np.ascontiguousarray(values).reshape(math.prod(before), -1, math.prod(after))
+    result = np.empty((len(values), weights.shape[0], values.shape[2]), values.dtype)
+    rows = weights.indptr.astype(np.int64), weights.indices.astype(np.uint32), weights.data
+    least *= 1 - 1e-9
+    if how == "mean" and values.shape[2] == 1:
+        _mean_of_maps(values[:, :, 0], *rows, least, result[:, :, 0])
+    else:
+        _reduce_side_by_side(values, *rows, least, _SIGNS[how], np.empty((2, _SLAB_SIZE)), result)
+    result = result.reshape(*before, *shape, *after)
+    return np.moveaxis(result, range(axis, axis + len(shape)), range(-len(shape), 0))
+
+
+@kernel
+def _mean_of_maps(
+    values: NDArray, starts: Ints, columns: NDArray, weights: Floats, least: float, out: NDArray
+) -> None:
+    for step in range(len(values)):
+        for row in range(starts.size - 1):
+            total = valid = 0.0
+            for entry in range(starts[row], starts[row + 1]):
+                value = values[step, columns[entry]]
+                if not np.isnan(value):
+                    total += weights[entry] * value
+                    valid += weights[entry]
+            out[step, row] = total / valid if valid > least else np.nan
+
+
+@kernel
+def _reduce_side_by_side(
+    values: NDArray,
+    starts: Ints,
+    columns: NDArray,
+    weights: Floats,
+    least: float,
+    sign: float,
+    workspace: Floats,
+    out: NDArray,
+) -> None:
+    """Reduce the middle axis: to its mean, or with a ``sign``, to its extreme of that sign."""
+    total, valid = workspace[0], workspace[1]
+    for outer in range(len(values)):
+        for first in range(0, values.shape[2], total.size):
+            width = min(total.size, values.shape[2] - first)
+            for row in range(starts.size - 1):
+                for cell in range(width):
+                    total[cell], valid[cell] = -np.inf if sign else 0.0, 0.0
+                for entry in range(starts[row], starts[row + 1]):
+                    slab, weight = values[outer, columns[entry], first:], weights[entry]
+                    for cell in range(width):
+                        known = not np.isnan(slab[cell])
+                        valid[cell] += weight if known else 0.0
+                        if not sign:
+                            total[cell] += weight * slab[cell] if known else 0.0
+                        elif sign * slab[cell] > total[cell]:
+                            total[cell] = sign * slab[cell]
+                target = out[outer, row, first:]
+                for cell in range(width):
+                    reduced = sign * total[cell] if sign else total[cell] / valid[cell]
+                    target[cell] = reduced if valid[cell] > least else np.nan

@@ -78,7 +78,7 @@ def basin_mean(
     if isinstance(ds, xr.DataArray):
         means = basin_mean(ds.to_dataset(name="mean"), basins, names, missing_values=missing_values)
         return means["mean"].rename(ds.name)
-    data = as_dataset(ds)
+    data: xr.Dataset = as_dataset(ds)
     grid = _required_grid(data, "ds")
     if isinstance(basins, xr.DataArray):
         found = _from_mask(basins, names, grid)
@@ -86,7 +86,9 @@ def basin_mean(
         found = _from_polygons(basins, names, grid)
     _report_outside(found, grid)
 
-    of_grid = [name for name, v in data.variables.items() if set(v.dims) & set(grid.dims)]
+    of_grid: list[Hashable] = [
+        name for name, v in data.variables.items() if set(v.dims) & set(grid.dims)
+    ]
     means = data.drop_vars([*of_grid, *grid_mappings(data)], errors="ignore")
     for name in series_names(data, grid.dims[0]):
         if grid.dims[1] in data[name].dims:

@@ -1,6 +1,9 @@
 """The growing season of each cell, from its usual year."""
 
-from collections.abc import Hashable
+import functools
+import operator
+import re
+from collections.abc import Callable, Hashable
 from numbers import Real
 
 import numpy as np
@@ -39,7 +42,7 @@ def growing_season(
     temperature : DataArray or Series, optional
         Air temperature in kelvin or °C, told apart by its values, or in °F if ``units`` says so.
     greenness : DataArray or Series, optional
-        NDVI, leaf area, GPP or the like, on the same coordinates. At least one of the two is needed.
+        NDVI, leaf area, GPP or the like, on the same coordinates. One of the two is needed.
     min_temperature : float, default 5
         The usual temperature, in °C, from which plants grow.
     amplitude_share : float, default 0.2
@@ -82,29 +85,27 @@ def growing_season(
     time, parts = _parts_of_year(ds, dim)
     members = csr_array((np.ones(parts.size), (parts, np.arange(parts.size))))
 
-    def usual_year(name: str) -> xr.Variable:
+    def seasonal(name: str, rule: Callable[..., NDArray[np.bool_]], **limits: float) -> xr.Variable:
         values = lazy_values(ds[name], missing_values)
         usual = weighted_mean(values, [time], members, {_PART: members.shape[0]})
-        return usual if usual.chunks is None else usual.chunk({_PART: -1})
+        whole = usual if usual.chunks is None else usual.chunk({_PART: -1})
+        return _along_year(rule, whole, _PART, members.shape[0], **limits)
 
-    season = xr.Variable((), True)
+    seasons = []
     if temperature is not None:
-        season = season & (_celsius(usual_year("temperature")) >= min_temperature)
+        units = ds["temperature"].attrs.get("units", "")
+        fahrenheit = re.fullmatch(r"(°|deg(rees?)?)?[ _]?f(ahrenheit)?", str(units), re.IGNORECASE)
+        least = min_temperature * 1.8 + 32 if fahrenheit else min_temperature
+        seasons.append(seasonal("temperature", _is_warm, least=least))
     if greenness is not None:
         if min_greenness is None:
             name = str(greenness.name).lower()
             min_greenness = next((peak for index, peak in _BARE.items() if index in name), 0.0)
-        season = season & _is_green(usual_year("greenness"), amplitude_share, min_greenness)
+        seasons.append(seasonal("greenness", _is_green, share=amplitude_share, bare=min_greenness))
+    season = functools.reduce(operator.and_, seasons)
 
-    mask = xr.apply_ufunc(
-        _each_year,
-        season,
-        kwargs={"parts": parts, "axis": season.get_axis_num(_PART)},
-        input_core_dims=[[_PART]],
-        output_core_dims=[[time]],
-        dask="parallelized",
-        dask_gufunc_kwargs={"output_sizes": {time: parts.size}, "meta": np.empty(0, bool)},
-    ).transpose(*(time if name == _PART else name for name in season.dims))
+    axis = season.get_axis_num(_PART)
+    mask = _along_year(_each_year, season, time, parts.size, parts=parts, axis=axis)
     attrs = {"long_name": "growing season"}
     return xr.DataArray(mask.data, ds.coords, mask.dims, "growing_season", attrs)
 
@@ -149,20 +150,34 @@ def _parts_of_year(ds: xr.Dataset, dim: Hashable | None) -> tuple[Hashable, NDAr
     return axis.dim, (phase * (36 / per_year if per_year > 73 else 1)).astype(np.int64)
 
 
-def _celsius(usual: xr.Variable) -> xr.Variable:
-    units = str(usual.attrs.get("units", "")).lower()
-    if units in ("f", "°f", "degf", "deg_f", "degree_f", "degrees_f") or "fahrenheit" in units:
-        return (usual - 32) / 1.8
-    # By value, because a units attribute outlives a conversion.
-    return usual.where(usual < 150, usual - 273.15)
+def _along_year(
+    function: Callable[..., NDArray[np.bool_]],
+    usual: xr.Variable,
+    dim: Hashable,
+    size: int,
+    **options: object,
+) -> xr.Variable:
+    """Turn each cell's usual year into a mask along ``dim``."""
+    return xr.apply_ufunc(
+        function,
+        usual,
+        kwargs=options,
+        input_core_dims=[[_PART]],
+        output_core_dims=[[dim]],
+        dask="parallelized",
+        dask_gufunc_kwargs={"output_sizes": {dim: size}, "meta": np.empty(0, bool)},
+    ).transpose(*(dim if name == _PART else name for name in usual.dims))
 
 
-def _is_green(usual: xr.Variable, amplitude_share: float, min_greenness: float) -> xr.Variable:
-    # Filled, so that an empty cell raises no warning.
-    low, peak = usual.fillna(np.inf).min(_PART), usual.fillna(-np.inf).max(_PART)
-    low, peak = low.where(low <= peak), peak.where(low <= peak)
-    risen = usual >= low + amplitude_share * (peak - low)
-    return (risen | (usual.notnull() & (low >= _EVERGREEN * peak))) & (peak > min_greenness)
+def _is_warm(usual: NDArray, least: float) -> NDArray[np.bool_]:
+    # Kelvin is told by value, because a units attribute outlives a conversion.
+    return (usual >= least + 273.15) | ((usual >= least) & (usual < 150))
+
+
+def _is_green(usual: NDArray, share: float, bare: float) -> NDArray[np.bool_]:
+    low, peak = (extreme.reduce(usual, axis=-1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    least = np.where(low >= _EVERGREEN * peak, low, low + share * (peak - low))
+    return (usual >= least) & (peak > bare)
 
 
 def _each_year(season: NDArray[np.bool_], parts: NDArray[np.int64], axis: int) -> NDArray[np.bool_]:

@@ -41,15 +41,14 @@ def polygon_overlap(polygons: Shapes, grid: Grid) -> csr_array:
         parts, part_owners, shapely.bounds(parts), strict=True
     ):
         points, ring = shapely.get_coordinates(shapely.get_rings(part), return_index=True)
-        joined = ring[:-1] == ring[1:]
+        joined = np.flatnonzero(ring[:-1] == ring[1:])
+        start, end = points.take(joined, axis=0), points.take(joined + 1, axis=0)
         rows = _spanned(y_edges, south, north)
         for turn in _TURNS:
             if west + turn >= x_edges[-1] or east + turn <= x_edges[0] or rows.size < 2:
                 continue
             columns = _spanned(x_edges, west + turn, east + turn)
-            inside = _enclosed_areas(
-                points[:-1][joined], points[1:][joined], x_edges[columns] - turn, y_edges[rows]
-            )
+            inside = _enclosed_areas(start, end, x_edges[columns] - turn, y_edges[rows])
             # What is left where the outline's sums cancel is rounding.
             row, column = np.nonzero(inside > 1e-11 * min(east - west, 1))
             cells.append(
@@ -125,7 +124,7 @@ def _enclosed_areas(
         for amount in (westward * (mean_sine - sines[row]), westward)
     )
     passing_north = np.cumsum(passing[:0:-1], axis=0)[::-1]
-    return own[:-1] + passing_north * np.diff(sines)[:, None]
+    return np.add(own[:-1], passing_north * np.diff(sines)[:, None])
 
 
 def _cut(
@@ -135,8 +134,8 @@ def _cut(
     first, last = np.searchsorted(edges, start[:, axis]), np.searchsorted(edges, end[:, axis])
     pieces = abs(last - first) + 1
     segment = np.repeat(np.arange(pieces.size), pieces)
-    rank = np.arange(segment.size) - (np.cumsum(pieces) - pieces)[segment]
-    starts, ends = start[segment], end[segment]
+    rank = np.arange(segment.size) - (pieces.cumsum() - pieces).repeat(pieces)
+    starts, ends = start.repeat(pieces, axis=0), end.repeat(pieces, axis=0)
 
     later = np.flatnonzero(rank)  # the pieces that begin on an edge
     cut = segment[later]

@@ -98,7 +98,7 @@ def read_periods(ds: xr.Dataset, dim: Hashable) -> Periods:
     lost_bounds = declared and bounds is None and axis.step.unit == "month"
     if lost_bounds and np.array_equal(start, calendar.seconds(stamps)):
         warnings.warn(
-            f"The bounds {declared!r} of {dim!r} are absent, so each stamp is taken as the start of "
+            f"The bounds {declared!r} of {dim!r} are absent, so each stamp is taken to start "
             "its period. If it marks the end, as in CESM, pass the Dataset that holds the bounds.",
             stacklevel=2,
         )

@@ -117,13 +117,13 @@ def first_period(step: Step, dates: Dates, slots: NDArray[np.int64]) -> int:
     """The number, since year 0, of the month, part of a month or composite at slot zero."""
     if step.unit == "composite":
         per_year = round(step.per_year or 1)
-        within = np.minimum(dates.day_of_year // step.size, per_year - 1)
+        within = np.minimum(dates.day_of_year // step.size, per_year - 1).astype(np.int64)
         periods = dates.year * per_year + within
     else:
         parts = max(round(1 / step.size), 1)
-        periods = ((dates.year * 12 + dates.month) * parts + part_of_month(dates, parts)) // max(
-            step.size, 1
-        )
+        periods = (
+            (dates.year * 12 + dates.month) * parts + part_of_month(dates, parts)
+        ) // math.ceil(step.size)
     # Jitter, or a half-month stamped on the 15th, puts some stamps just before their period.
     return int(np.quantile(periods - slots, 0.9, method="higher"))
 
@@ -133,15 +133,24 @@ def place_numbers(values: NDArray[np.float64]) -> Placement:
     size = usual_gap(values)
     gaps = np.diff(values, prepend=values[0]) / size
     whole = np.rint(gaps)
-    # A rare mistyped number, with one free place between its neighbours, can only belong there.
-    off = abs(gaps - whole) + (whole == 0) > _TOLERANCE
-    lone = 1 + np.flatnonzero(off[1:-1] & (abs(gaps[1:-1] + gaps[2:] - 2) <= _TOLERANCE))
-    if lone.size <= values.size / 30:
-        for counts in (gaps, whole):
-            counts[lone] = counts[lone + 1] = 1
     return Placement(
         Step("number", size, None), np.cumsum(whole, dtype=np.int64), abs(gaps - whole)
     )
+
+
+def without_typos(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Numbers in their given order, each rare stray moved to the one place left free for it."""
+    ordered = np.sort(values)
+    if values.size < 30 or not place_numbers(ordered).strays.size:
+        return values
+    size = usual_gap(ordered)
+    middle = (values[:-2] + values[2:]) / 2
+    one_free = abs(abs(values[2:] - values[:-2]) / size - 2) <= _TOLERANCE
+    typos = np.flatnonzero(one_free & (abs(values[1:-1] - middle) / size > _TOLERANCE))
+    mended = values.copy()
+    mended[typos + 1] = middle[typos]
+    in_order = abs(np.sign(np.diff(mended)).sum()) == values.size - 1
+    return mended if in_order and typos.size <= values.size / 30 else values
 
 
 def place_dates(dates: Dates) -> Placement:

@@ -1,5 +1,6 @@
 """One regular time axis for every method: absent steps become gaps, so no lag spans a break."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from xcausal.cube.steps import (
     place_dates,
     place_numbers,
     read_dates,
+    without_typos,
 )
 
 TIME_NAMES = ("time", "valid_time", "date", "datetime", "timestamp", "t", "year")
@@ -67,6 +69,8 @@ def read_time_axis(ds: xr.Dataset, dim: Hashable | None = None) -> TimeAxis:
     coordinate = time_coordinate(ds, dim)
     stamps = coordinate.values
     _check_stamps(dim, coordinate)
+    if not is_dated(coordinate):
+        stamps = _mended(dim, stamps)
     order = np.argsort(stamps, kind="stable")
     stamps = stamps[order]
     dates = read_dates(stamps) if is_dated(coordinate) else None
@@ -148,7 +152,7 @@ def _check_stamps(dim: Hashable, coordinate: xr.Variable) -> None:
             "Convert it with pandas.to_datetime, giving its format."
         )
     index = coordinate.to_index()
-    missing = ~np.isfinite(index) if index.dtype.kind == "f" else index.isna()
+    missing = ~np.isfinite(index.to_numpy()) if index.dtype.kind == "f" else index.isna()
     if missing.any():
         raise ValueError(f"{dim!r} has {missing.sum()} missing stamps. Drop those steps.")
     if index.has_duplicates:
@@ -177,7 +181,7 @@ def _check_placement(
         raise ValueError(
             f"{dim!r} has no common step: its stamps come in pairs, as in {listing(shown[:4])}. "
             "If products with different stamps were merged, join them with xcausal.combine "
-            f"instead. {_remedy(dim, dates)}"
+            "instead. Else keep one of each pair."
         )
     if slots[-1] >= MAX_STEPS:
         raise ValueError(
@@ -191,13 +195,25 @@ def _remedy(dim: Hashable, dates: Dates | None) -> str:
     if dates is None:
         return f"Average or interpolate onto even steps, as with ds.groupby_bins({dim!r}, ...)."
     gaps = np.diff(dates.seconds)
-    # The step that covers most of the record, which is not the one with most stamps.
-    spans = np.minimum(gaps, 6 * np.quantile(gaps, 0.75))
-    code = frequency_code(float(np.quantile(gaps, 0.5, weights=spans, method="inverted_cdf")))
+    # Breaks aside, the step that leaves most of the record without holes.
+    spans = np.where(gaps <= 6.5 * np.median(gaps), gaps, 0)
+    code = frequency_code(float(np.quantile(gaps, 0.8, weights=spans, method="inverted_cdf")))
     return (
         f"Average onto one step with ds.sortby({dim!r}).resample({{{dim!r}: {code!r}}}).mean(), "
         f"or for a table indexed by time, table.resample({code!r}).mean()."
     )
+
+
+def _mended(dim: Hashable, numbers: NDArray[np.generic]) -> NDArray[np.float64]:
+    given = numbers.astype(np.float64)
+    mended = without_typos(given)
+    if (moved := mended != given).any():
+        warnings.warn(
+            f"{dim!r} has stamps out of step, {listing(given[moved], 3)}, which are taken to lie "
+            "midway between their neighbours.",
+            stacklevel=2,
+        )
+    return mended
 
 
 def _place_undated(values: NDArray[np.float64], attrs: dict[str, object]) -> Placement:
