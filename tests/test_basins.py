@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 from tests.test_combine import field, globe, refuse_to_compute
-from xcausal.cube import averaging
+from xcausal.cube import blocks
 from xcausal.cube.basins import basin_mean
 
 geopandas = pytest.importorskip("geopandas")
@@ -101,7 +101,7 @@ def test_basins_outside_are_named():
 
 @pytest.mark.parametrize("chunks", [{"time": 5}, {"lat": 5, "lon": 20}, None])
 def test_lazy_and_unchanged_by_chunks(chunks, tmp_path, monkeypatch):
-    monkeypatch.setattr(averaging, "_READ_SIZE", 5000)
+    monkeypatch.setattr(blocks, "READ_SIZE", 5000)
     ds = globe("a", 5).to_dataset().assign(index=("time", np.arange(24.0)))
     basins = frame(x=blob(0, 60, 20), y=blob(90, -40, 20), z=blob(-90, 10, 9))
     ds.to_netcdf(tmp_path / "a.nc")

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
-from xcausal.cube import averaging
+from xcausal.cube import blocks
 from xcausal.cube.combine import combine
 
 MONTHS = pd.date_range("2003", periods=24, freq="MS")
@@ -132,7 +132,7 @@ def test_a_region_across_the_date_line():
 
 @pytest.mark.parametrize("chunks", [{"time": 50}, {"lat": 5, "lon": 7}, None])
 def test_lazy_and_unchanged_by_chunks(chunks, tmp_path, monkeypatch):
-    monkeypatch.setattr(averaging, "_READ_SIZE", 50_000)
+    monkeypatch.setattr(blocks, "READ_SIZE", 50_000)
     daily, coarse = globe("a", 10, time=DAYS), globe("b", 36, west=0)
     daily = daily.where(daily < 1)
     daily.to_netcdf(tmp_path / "a.nc")

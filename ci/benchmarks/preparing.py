@@ -16,7 +16,7 @@ from xcausal.cube.basins import basin_mean
 from xcausal.cube.combine import combine
 from xcausal.cube.growing import growing_season
 
-STEPS = 120
+STEPS = 240
 
 
 def globe(size: float, freq: str) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """Weighted means that leave missing values out, for periods, grids and basins alike."""
 
+import functools
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -9,30 +10,11 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from xcausal.cube.variables import MissingValues, mask_fills
+from xcausal.cube import blocks
 from xcausal.kernels.compiling import Floats, Ints, kernel
 
-_READ_SIZE = 8_000_000  # values read from a file at once
-_BLOCK_SIZE = 64_000_000  # values that one task may hold
 _SLAB_SIZE = 2048  # values that stay in the processor's cache
 _SIGNS = {"mean": 0.0, "min": -1.0, "max": 1.0}
-
-
-def lazy_values(array: xr.DataArray, missing_values: MissingValues) -> xr.Variable:
-    """An array's values with NaN for fills. What is still in a file stays there until needed."""
-    variable = array.variable
-    if variable.chunks is None and not variable._in_memory:
-        stored = variable.encoding.get("preferred_chunks", {})
-        chunks = {dim: min(stored.get(dim, 1), size) for dim, size in variable.sizes.items()}
-        # Whole stored chunks, so that none is decompressed twice.
-        for dim in reversed(variable.dims):
-            room = max(_READ_SIZE // max(math.prod(chunks.values()), 1), 1)
-            chunks[dim] = min(chunks[dim] * room, variable.sizes[dim])
-        variable = variable.chunk(chunks)
-    masked = mask_fills(variable, missing_values)
-    spent = ("_FillValue", "missing_value")
-    attrs = {key: value for key, value in array.attrs.items() if key not in spent}
-    return xr.Variable(masked.dims, masked.data, attrs)
 
 
 def weighted_mean(
@@ -66,9 +48,6 @@ def weighted_mean(
     result = parts[0]
     if len(parts) > 1:
         result = xr.Variable.concat(parts, first).isel({first: np.argsort(np.concatenate(groups))})
-    at = min(variable.get_axis_num(dims))
-    kept = [dim for dim in variable.dims if dim not in dims]
-    result = result.transpose(*kept[:at], *sizes, *kept[at:])
     return xr.Variable(result.dims, result.data, variable.attrs)
 
 
@@ -85,7 +64,7 @@ def _group_by_chunk(
     ends = np.cumsum(variable.chunksizes[dims[0]])
     band = np.searchsorted(ends, first_input, side="right")
     # Small chunks share a task: each group costs as much to plan as to compute.
-    band //= max(_READ_SIZE * ends.size // variable.size, 1)
+    band //= max(blocks.READ_SIZE * ends.size // variable.size, 1)
     nearest_filled = np.searchsorted(filled, np.arange(starts.size - 1)).clip(max=filled.size - 1)
     return [np.flatnonzero(band[nearest_filled] == label) for label in np.unique(band)]
 
@@ -109,27 +88,8 @@ def _reduce_box(
         within = [at - extent.start for at, extent in zip(places, box.values(), strict=True)]
         columns = np.ravel_multi_index(within, [part.sizes[dim] for dim in dims])
         weights = csr_array((weights.data, columns, weights.indptr), weights.shape)
-    if part.chunks is not None:
-        block = [part.sizes[d] if d in dims else max(part.chunksizes[d]) for d in part.dims]
-        split = dict.fromkeys(part.dims, "auto") if math.prod(block) > _BLOCK_SIZE else {}
-        part = part.chunk({**split, **dict.fromkeys(dims, -1)})
-    return xr.apply_ufunc(
-        _reduce,
-        part,
-        kwargs={
-            "axis": min(part.get_axis_num(dims)),
-            "n_dims": len(dims),
-            "weights": weights,
-            "shape": tuple(sizes.values()),
-            "least": least,
-            "how": how,
-        },
-        input_core_dims=[list(dims)],
-        output_core_dims=[list(sizes)],
-        exclude_dims=set(dims),
-        dask="parallelized",
-        dask_gufunc_kwargs={"output_sizes": dict(sizes), "meta": np.empty(0, part.dtype)},
-    )
+    reduce = functools.partial(_reduce, weights=weights, least=least, how=how)
+    return blocks.map_along(reduce, part, dims, sizes, part.dtype)
 
 
 def _extent(variable: xr.Variable, dim: Hashable, places: NDArray[np.intp], widen: bool) -> slice:
@@ -141,28 +101,16 @@ def _extent(variable: xr.Variable, dim: Hashable, places: NDArray[np.intp], wide
     return slice(int(ends[ends <= first][-1]), int(ends[ends >= stop][0]))
 
 
-def _reduce(
-    values: NDArray,
-    axis: int,
-    n_dims: int,
-    weights: csr_array,
-    shape: tuple[int, ...],
-    least: float,
-    how: str,
-) -> NDArray:
-    # The reduced dimensions go back to where they lie in memory.
-    before, after = values.shape[:axis], values.shape[axis:-n_dims]
-    values = np.moveaxis(values, range(-n_dims, 0), range(axis, axis + n_dims))
-    values = np.ascontiguousarray(values).reshape(math.prod(before), -1, math.prod(after))
+def _reduce(values: NDArray, weights: csr_array, least: float, how: str) -> NDArray:
+    values = np.ascontiguousarray(values)
     result = np.empty((len(values), weights.shape[0], values.shape[2]), values.dtype)
     rows = weights.indptr.astype(np.int64), weights.indices.astype(np.uint32), weights.data
     least *= 1 - 1e-9
     if how == "mean" and values.shape[2] == 1:
-        _mean_of_maps(values[:, :, 0], *rows, least, result[:, :, 0])
+        _mean_of_maps(values.reshape(len(values), -1), *rows, least, result[:, :, 0])
     else:
         _reduce_side_by_side(values, *rows, least, _SIGNS[how], np.empty((2, _SLAB_SIZE)), result)
-    result = result.reshape(*before, *shape, *after)
-    return np.moveaxis(result, range(axis, axis + len(shape)), range(-len(shape), 0))
+    return result
 
 
 @kernel

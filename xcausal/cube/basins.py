@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from xcausal.arguments import listing
-from xcausal.cube.averaging import lazy_values, weighted_mean
+from xcausal.cube.averaging import weighted_mean
+from xcausal.cube.blocks import lazy_values
 from xcausal.cube.grids import Grid, grid_mappings, read_grid, unit_vectors, wrapped
 from xcausal.cube.tables import as_dataset
 from xcausal.cube.variables import MissingValues, mask_fills, series_names

@@ -12,7 +12,8 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from xcausal.cube.averaging import lazy_values, weighted_mean
+from xcausal.cube.averaging import weighted_mean
+from xcausal.cube.blocks import lazy_values, map_along
 from xcausal.cube.steps import part_of_month, read_dates
 from xcausal.cube.tables import as_dataset
 from xcausal.cube.timeaxis import is_dated, read_time_axis, time_coordinate
@@ -86,10 +87,10 @@ def growing_season(
     members = csr_array((np.ones(parts.size), (parts, np.arange(parts.size))))
 
     def seasonal(name: str, rule: Callable[..., NDArray[np.bool_]], **limits: float) -> xr.Variable:
-        values = lazy_values(ds[name], missing_values)
+        values = lazy_values(ds[name], missing_values, along=time)
         usual = weighted_mean(values, [time], members, {_PART: members.shape[0]})
-        whole = usual if usual.chunks is None else usual.chunk({_PART: -1})
-        return _along_year(rule, whole, _PART, members.shape[0], **limits)
+        judge = functools.partial(rule, **limits)
+        return map_along(judge, usual, [_PART], {_PART: members.shape[0]}, bool)
 
     seasons = []
     if temperature is not None:
@@ -104,8 +105,8 @@ def growing_season(
         seasons.append(seasonal("greenness", _is_green, share=amplitude_share, bare=min_greenness))
     season = functools.reduce(operator.and_, seasons)
 
-    axis = season.get_axis_num(_PART)
-    mask = _along_year(_each_year, season, time, parts.size, parts=parts, axis=axis)
+    each_year = functools.partial(np.take, indices=parts, axis=1)
+    mask = map_along(each_year, season, [_PART], {time: parts.size}, bool)
     attrs = {"long_name": "growing season"}
     return xr.DataArray(mask.data, ds.coords, mask.dims, "growing_season", attrs)
 
@@ -150,36 +151,12 @@ def _parts_of_year(ds: xr.Dataset, dim: Hashable | None) -> tuple[Hashable, NDAr
     return axis.dim, (phase * (36 / per_year if per_year > 73 else 1)).astype(np.int64)
 
 
-def _along_year(
-    function: Callable[..., NDArray[np.bool_]],
-    usual: xr.Variable,
-    dim: Hashable,
-    size: int,
-    **options: object,
-) -> xr.Variable:
-    """Turn each cell's usual year into a mask along ``dim``."""
-    return xr.apply_ufunc(
-        function,
-        usual,
-        kwargs=options,
-        input_core_dims=[[_PART]],
-        output_core_dims=[[dim]],
-        dask="parallelized",
-        dask_gufunc_kwargs={"output_sizes": {dim: size}, "meta": np.empty(0, bool)},
-    ).transpose(*(dim if name == _PART else name for name in usual.dims))
-
-
 def _is_warm(usual: NDArray, least: float) -> NDArray[np.bool_]:
     # Kelvin is told by value, because a units attribute outlives a conversion.
     return (usual >= least + 273.15) | ((usual >= least) & (usual < 150))
 
 
 def _is_green(usual: NDArray, share: float, bare: float) -> NDArray[np.bool_]:
-    low, peak = (extreme.reduce(usual, axis=-1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    low, peak = (extreme.reduce(usual, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
     least = np.where(low >= _EVERGREEN * peak, low, low + share * (peak - low))
     return (usual >= least) & (peak > bare)
-
-
-def _each_year(season: NDArray[np.bool_], parts: NDArray[np.int64], axis: int) -> NDArray[np.bool_]:
-    """Repeat the usual year along the record, laid out in memory as the input is."""
-    return np.moveaxis(np.moveaxis(season, -1, axis).take(parts, axis), axis, -1)

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xcausal.arguments import listing
-from xcausal.cube.averaging import lazy_values
+from xcausal.cube.blocks import lazy_values
 from xcausal.cube.grids import Grid, read_grid
 from xcausal.cube.tables import Data, as_dataset
 from xcausal.cube.timeaxis import find_time_dim, without_time_zone

@@ -1,0 +1,77 @@
+"""Reading arrays block by block, and applying a function to the blocks."""
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import xarray as xr
+from numpy.typing import DTypeLike, NDArray
+from xarray.namedarray.parallelcompat import get_chunked_array_type
+
+from xcausal.cube.variables import MissingValues, mask_fills
+
+READ_SIZE = 8_000_000  # values read from a file at once
+_BLOCK_SIZE = 64_000_000  # values that one task may hold
+
+
+def lazy_values(
+    array: xr.DataArray, missing_values: MissingValues, along: Hashable = None
+) -> xr.Variable:
+    """An array's values with NaN for fills. What is still in a file stays there until needed.
+
+    Blocks of a file extend first ``along`` that dimension, and then as the values are stored.
+    """
+    variable = array.variable
+    if variable.chunks is None and not variable._in_memory:
+        stored = variable.encoding.get("preferred_chunks", {})
+        chunks = {dim: min(stored.get(dim, 1), size) for dim, size in variable.sizes.items()}
+        # Whole stored chunks, so that none is decompressed twice.
+        for dim in sorted(reversed(variable.dims), key=lambda dim: dim != along):
+            room = max(READ_SIZE // max(math.prod(chunks.values()), 1), 1)
+            chunks[dim] = min(chunks[dim] * room, variable.sizes[dim])
+        variable = variable.chunk(chunks)
+    masked = mask_fills(variable, missing_values)
+    spent = ("_FillValue", "missing_value")
+    attrs = {key: value for key, value in array.attrs.items() if key not in spent}
+    return xr.Variable(masked.dims, masked.data, attrs)
+
+
+def map_along(
+    function: Callable[[NDArray], NDArray],
+    variable: xr.Variable,
+    dims: Sequence[Hashable],
+    sizes: Mapping[Any, int],
+    dtype: DTypeLike,
+) -> xr.Variable:
+    """Replace ``dims`` by no more dimensions, those in ``sizes``; lazy where the variable is.
+
+    The function gets and returns three axes: what lies before ``dims``, they, and what lies after.
+    ``apply_ufunc`` would move them last, a copy that costs several times the reading.
+    """
+    axis = min(variable.get_axis_num(dims))
+    kept = [dim for dim in variable.dims if dim not in dims]
+    variable = variable.transpose(*kept[:axis], *dims, *kept[axis:])
+    spare = len(dims) - len(sizes)
+    shape = (*sizes.values(), *[1] * spare)
+    apply = functools.partial(_on_three_axes, function=function, axis=axis, shape=shape)
+    if variable.chunks is None:
+        data = apply(variable.values)
+    else:
+        block = [variable.sizes[d] for d in dims] + [max(variable.chunksizes[d]) for d in kept]
+        split = dict.fromkeys(kept, "auto") if math.prod(block) > _BLOCK_SIZE else {}
+        data = variable.chunk({**split, **dict.fromkeys(dims, -1)}).data
+        chunks = (*data.chunks[:axis], *shape, *data.chunks[axis + len(dims) :])
+        data = get_chunked_array_type(data).map_blocks(apply, data, dtype=dtype, chunks=chunks)
+    data = data[(slice(None),) * (axis + len(sizes)) + (0,) * spare]
+    return xr.Variable([*kept[:axis], *sizes, *kept[axis:]], data)
+
+
+def _on_three_axes(
+    values: NDArray, function: Callable[[NDArray], NDArray], axis: int, shape: tuple[int, ...]
+) -> NDArray:
+    if not values.size:  # a trial call, which must not reach a kernel
+        return values
+    before, after = values.shape[:axis], values.shape[axis + len(shape) :]
+    result = function(values.reshape(math.prod(before), -1, math.prod(after)))
+    return result.reshape(*before, *shape, *after)
