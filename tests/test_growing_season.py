@@ -6,6 +6,7 @@ import xarray as xr
 
 from tests.test_combine import refuse_to_compute
 from tests.test_timeaxis import AXES, CALENDARS
+from xcausal.cube import blocks
 from xcausal.cube.growing import growing_season
 
 SITES = ["north", "south", "rainforest", "savanna", "desert", "sea"]
@@ -59,7 +60,8 @@ def test_the_season_ignores_single_years_gaps_and_order():
     np.testing.assert_array_equal(growing_season(ds.temp, ds.ndvi), expected(ds))
 
 
-def test_lazy():
+def test_lazy(monkeypatch):
+    monkeypatch.setattr(blocks, "_BLOCK_SIZE", 300)
     ds = climate(AXES["8 days"][0]).transpose("time", "site")
     lazy = ds.chunk(time=50, site=2)
     with dask.config.set(scheduler=refuse_to_compute):

@@ -146,6 +146,11 @@ def test_daylight_saving_leaves_no_gap(freq, step):
     assert axis.year_offset == 0 or freq == "h"
 
 
+def test_periods_and_dates():
+    assert str(axis_of(pd.period_range("2000", periods=30, freq="M")).step) == "1 month"
+    assert str(axis_of(regular("D", 30).date).step) == "1 day"
+
+
 def test_plain_numbers():
     assert axis_of([5, 4, 3, 0]).slots.tolist() == [5, 4, 3, 0]
     assert axis_of(np.arange(1982, 2000, 1 / 12, dtype="float32")).step.per_year == 12

@@ -62,6 +62,10 @@ def _group_by_chunk(
     stride = math.prod(variable.sizes[dim] for dim in dims[1:])
     first_input = np.minimum.reduceat(weights.indices, starts[filled]) // stride
     ends = np.cumsum(variable.chunksizes[dims[0]])
+    last_input = np.maximum.reduceat(weights.indices, starts[filled]) // stride
+    if ends.size > 1 and len(dims) == 1 and np.median(last_input - first_input) > ends[-1] / 2:
+        # Each output draws on the whole axis, as in a climatology, so each gathers its own inputs.
+        return list(np.arange(starts.size - 1)[:, None])
     band = np.searchsorted(ends, first_input, side="right")
     # Small chunks share a task: each group costs as much to plan as to compute.
     band //= max(blocks.READ_SIZE * ends.size // variable.size, 1)
@@ -80,25 +84,22 @@ def _reduce_box(
     """Reduce the part of the input that holds every weight."""
     shape = [variable.sizes[dim] for dim in dims]
     places = np.unravel_index(weights.indices if weights.nnz else [0], shape)
-    box = {
-        dim: _extent(variable, dim, at, len(dims) > 1) for dim, at in zip(dims, places, strict=True)
-    }
-    part = variable.isel(box)
+    box = {dim: _extent(variable, dim, at) for dim, at in zip(dims, places, strict=True)}
+    if len(dims) == 1 and variable.chunks is not None:
+        box = {dims[0]: np.unique(places[0])}
+    part = variable.isel({dim: blocks.as_slice(chosen) for dim, chosen in box.items()})
     if weights.nnz and part.shape != variable.shape:
-        within = [at - extent.start for at, extent in zip(places, box.values(), strict=True)]
+        within = list(map(np.searchsorted, box.values(), places))
         columns = np.ravel_multi_index(within, [part.sizes[dim] for dim in dims])
         weights = csr_array((weights.data, columns, weights.indptr), weights.shape)
     reduce = functools.partial(_reduce, weights=weights, least=least, how=how)
     return blocks.map_along(reduce, part, dims, sizes, part.dtype)
 
 
-def _extent(variable: xr.Variable, dim: Hashable, places: NDArray[np.intp], widen: bool) -> slice:
-    """The range that holds the places; widened to whole chunks, it is read without a copy."""
-    first, stop = int(places.min()), int(places.max()) + 1
-    if not widen:
-        return slice(first, stop)
+def _extent(variable: xr.Variable, dim: Hashable, places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The positions of the whole chunks that span the places, which are read without a copy."""
     ends = np.cumsum([0, *variable.chunksizes.get(dim, [variable.sizes[dim]])])
-    return slice(int(ends[ends <= first][-1]), int(ends[ends >= stop][0]))
+    return np.arange(ends[ends <= places.min()][-1], ends[ends > places.max()][0])
 
 
 def _reduce(values: NDArray, weights: csr_array, least: float, how: str) -> NDArray:

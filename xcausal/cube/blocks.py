@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from xarray.namedarray.parallelcompat import get_chunked_array_type
 
 from xcausal.cube.variables import MissingValues, mask_fills
@@ -27,7 +28,7 @@ def lazy_values(
         stored = variable.encoding.get("preferred_chunks", {})
         chunks = {dim: min(stored.get(dim, 1), size) for dim, size in variable.sizes.items()}
         # Whole stored chunks, so that none is decompressed twice.
-        for dim in sorted(reversed(variable.dims), key=lambda dim: dim != along):
+        for dim in sorted(variable.dims[::-1], key=lambda dim: dim != along):
             room = max(READ_SIZE // max(math.prod(chunks.values()), 1), 1)
             chunks[dim] = min(chunks[dim] * room, variable.sizes[dim])
         variable = variable.chunk(chunks)
@@ -42,7 +43,7 @@ def map_along(
     variable: xr.Variable,
     dims: Sequence[Hashable],
     sizes: Mapping[Any, int],
-    dtype: DTypeLike,
+    dtype: Any,
 ) -> xr.Variable:
     """Replace ``dims`` by no more dimensions, those in ``sizes``; lazy where the variable is.
 
@@ -58,13 +59,23 @@ def map_along(
     if variable.chunks is None:
         data = apply(variable.values)
     else:
-        block = [variable.sizes[d] for d in dims] + [max(variable.chunksizes[d]) for d in kept]
-        split = dict.fromkeys(kept, "auto") if math.prod(block) > _BLOCK_SIZE else {}
-        data = variable.chunk({**split, **dict.fromkeys(dims, -1)}).data
+        length = max(math.prod(shape), math.prod(variable.sizes[dim] for dim in dims))
+        data = variable.chunk({**_split(variable, kept, length), **dict.fromkeys(dims, -1)}).data
         chunks = (*data.chunks[:axis], *shape, *data.chunks[axis + len(dims) :])
         data = get_chunked_array_type(data).map_blocks(apply, data, dtype=dtype, chunks=chunks)
     data = data[(slice(None),) * (axis + len(sizes)) + (0,) * spare]
     return xr.Variable([*kept[:axis], *sizes, *kept[axis:]], data)
+
+
+def _split(variable: xr.Variable, dims: Sequence[Hashable], length: int) -> dict[Hashable, int]:
+    """Smaller chunks along the leading ``dims``, if a block ``length`` deep would be too large."""
+    chunks = {dim: max(variable.chunksizes[dim]) for dim in dims}
+    split = {}
+    for dim in dims:
+        pieces = math.ceil(length * math.prod(chunks.values()) / _BLOCK_SIZE)
+        if pieces > 1:
+            split[dim] = chunks[dim] = max(chunks[dim] // pieces, 1)
+    return split
 
 
 def _on_three_axes(
@@ -75,3 +86,13 @@ def _on_three_axes(
     before, after = values.shape[:axis], values.shape[axis + len(shape) :]
     result = function(values.reshape(math.prod(before), -1, math.prod(after)))
     return result.reshape(*before, *shape, *after)
+
+
+def as_slice(places: NDArray[np.intp]) -> slice | NDArray[np.intp]:
+    """Consecutive positions as a slice, which copies nothing."""
+    steps = np.diff(places)
+    if (steps == 1).all():
+        return slice(places[0], places[-1] + 1)
+    if (steps == -1).all():
+        return slice(places[0], places[-1] - 1 if places[-1] else None, -1)
+    return places

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from xcausal.arguments import listing
 from xcausal.cube.averaging import weighted_mean
+from xcausal.cube.blocks import as_slice
 from xcausal.cube.grids import ROUNDING, Grid, grid_mappings, read_grid, wrapped
 from xcausal.cube.products import Product
 
@@ -37,7 +38,8 @@ def match_grids(products: Sequence[Product], grid: GridLike) -> Coords:
     if not common.any():
         raise ValueError(
             f"The inputs share no cell{'' if grid is None else f' of grid ({target})'}: {extents}. "
-            "To let one region drive another, average it into an index first, with .mean(...)."
+            "Each must cover half of a cell: if one is smaller than that, pass it as grid=. To let "
+            "one region drive another, average it into an index first, with .mean(...)."
         )
     if (
         target.areas[common].sum() < 0.4 * min(own.areas.sum() for _, own in gridded)
@@ -180,16 +182,6 @@ def _same_cells(own: Grid, target: Grid) -> Window | None:
         if not _close(have[places[-1]], want):
             return None
     return places[0], places[1]
-
-
-def as_slice(places: NDArray[np.intp]) -> slice | NDArray[np.intp]:
-    """Consecutive positions as a slice, which copies nothing."""
-    steps = np.diff(places)
-    if (steps == 1).all():
-        return slice(places[0], places[-1] + 1)
-    if (steps == -1).all():
-        return slice(places[0], places[-1] - 1 if places[-1] else None, -1)
-    return places
 
 
 def _close(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:

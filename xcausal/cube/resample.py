@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from xcausal.cube.averaging import weighted_mean
+from xcausal.cube.blocks import as_slice
 from xcausal.cube.periods import (
     Periods,
     anchor_of,
@@ -18,7 +19,6 @@ from xcausal.cube.periods import (
     regular_periods,
 )
 from xcausal.cube.products import Product
-from xcausal.cube.regrid import as_slice
 from xcausal.cube.steps import DAY
 from xcausal.cube.timeaxis import is_dated, read_time_axis, time_coordinate
 

@@ -93,6 +93,11 @@ def read_time_axis(ds: xr.Dataset, dim: Hashable | None = None) -> TimeAxis:
 def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
     """The stamps along a dimension, as dates where they can be, and else as numbers."""
     stamps = ds[dim].variable
+    index = ds.indexes.get(dim)
+    if isinstance(index, pd.PeriodIndex):
+        return xr.Variable(dim, index.to_timestamp().values)
+    if stamps.dtype == object and index is not None and index.inferred_type == "date":
+        return xr.Variable(dim, pd.DatetimeIndex(index).values)
     if not is_dated(stamps):
         dated = [
             c.variable for c in ds.coords.values() if c.dims == (dim,) and is_dated(c.variable)
