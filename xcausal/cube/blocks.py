@@ -28,7 +28,7 @@ def lazy_values(
         stored = variable.encoding.get("preferred_chunks", {})
         chunks = {dim: min(stored.get(dim, 1), size) for dim, size in variable.sizes.items()}
         # Whole stored chunks, so that none is decompressed twice.
-        for dim in sorted(variable.dims[::-1], key=lambda dim: dim != along):
+        for dim in sorted(variable.dims, key=lambda dim: dim == along)[::-1]:
             room = max(READ_SIZE // max(math.prod(chunks.values()), 1), 1)
             chunks[dim] = min(chunks[dim] * room, variable.sizes[dim])
         variable = variable.chunk(chunks)
