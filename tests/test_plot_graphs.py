@@ -73,6 +73,7 @@ def test_over_sites_width_counts_and_colour_averages():
     mean = style.strength_scale(result, [0.8], None)(0.4)[0]
     assert arrows["rad > ndvi"].get_facecolor() == pytest.approx(mean, abs=0.01)
     assert set(drawn(Plots(result).graph(min_share=0.9).axes[0])) == {"temp > ndvi"}
+    assert set(drawn(Plots(result).graph(min_strength=0.5).axes[0])) == {"temp > ndvi"}
 
 
 def test_panels_share_one_colour_bar():

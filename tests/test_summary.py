@@ -73,6 +73,8 @@ def test_the_sentence_states_the_settings():
     text = summary(made_result(pc_alpha=None, anomalies=False, correction="fdr")).settings
     for part in ("PCMCI", "AIC", "as given", "0 to 3 months", "0.05", "false discovery rate"):
         assert part in text
+    detrended = summary(made_result(anomalies={"seasonal": False, "daily": True, "trend": 1}))
+    assert "(after removing the trend)" in detrended.settings
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,9 @@ class Arrow(NamedTuple):
     alpha: float = 1.0
 
 
-def ring(names: Sequence[str]) -> dict[Hashable, Node]:
-    """Nodes on a circle, clockwise from the top, which grows with their number."""
-    radius = max(0.8, 0.3 + 0.12 * len(names))
+def ring(names: Sequence[str], arrows: int = 0) -> dict[Hashable, Node]:
+    """Nodes on a circle, clockwise from the top, which grows with them and their arrows."""
+    radius = max(0.8, 0.3 + 0.12 * len(names), 0.25 * arrows**0.5)
     # An even number straddles the top, which leaves more room for labels.
     angles = 2 * np.pi * (np.arange(len(names)) - (len(names) % 2 == 0) / 2) / len(names)
     return {
@@ -119,8 +119,12 @@ def _draw_arrow(ax: Axes, arrow: Arrow, curve: NDArray[np.float64]) -> None:
     )
     ax.add_artist(patch).set_in_layout(False)
     if arrow.ends:
-        (marks,) = ax.plot(*curve[[0, -1]].T, ls="", marker=arrow.ends, alpha=arrow.alpha)
-        marks.set(markersize=4 + 0.8 * arrow.width, mfc="white", mec=INK, mew=1.3, zorder=3.5)
+        # Set back from the rims, where they would hide the heads of other arrows.
+        inset = len(curve) // 7
+        (marks,) = ax.plot(
+            *curve[[inset, -1 - inset]].T, ls="", marker=arrow.ends, alpha=arrow.alpha
+        )
+        marks.set(markersize=2.5 + 0.9 * arrow.width, mfc="white", mec=INK, mew=1.1, zorder=3.5)
 
 
 def _label_places(

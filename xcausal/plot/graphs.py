@@ -34,7 +34,12 @@ class Edge(NamedTuple):
 
 
 def process_graph(
-    result: xr.Dataset, facets: Facets, min_share: float, vmax: float | None, ax: Axes | None
+    result: xr.Dataset,
+    facets: Facets,
+    min_share: float,
+    min_strength: float,
+    vmax: float | None,
+    ax: Axes | None,
 ) -> Figure:
     """A graph per panel, each over the cells that the facets leave."""
     if not 0 <= min_share <= 1:
@@ -45,14 +50,18 @@ def process_graph(
     parts = [links.isel(selection) for selection in layout.selections]
     analysed = [int((part["link"].values > Link.UNTESTED).any((0, 1, 2)).sum()) for part in parts]
     panels = [
-        [edge for edge in _edges(part) if edge.cells >= min_share * count]
+        [
+            edge
+            for edge in _edges(part)
+            if edge.cells >= min_share * count and abs(edge.strength) >= min_strength
+        ]
         for part, count in zip(parts, analysed, strict=True)
     ]
     shown = [edge for edges in panels for edge in edges]
     scale = style.strength_scale(result, [edge.strength for edge in shown], vmax)
     most = max(analysed)
 
-    nodes = ring(variable_names(links))
+    nodes = ring(variable_names(links), max(map(len, panels)))
     natural = np.ptp(bounds(nodes), axis=0)
     width, height = natural * (max(1.2, 3.6 / natural[1]) if len(panels) == 1 else 1.0)
     figure, axes = open_panels(layout, (width, height), (1.0, 0.7), ax)

@@ -77,6 +77,7 @@ class Plots:
         row: str | None = None,
         col_wrap: int | None = None,
         min_share: float = 0.0,
+        min_strength: float = 0.0,
         vmax: float | None = None,
         ax: Axes | None = None,
     ) -> Figure:
@@ -94,6 +95,8 @@ class Plots:
             Panels in a row, with ``col`` alone.
         min_share
             Leave out links that a smaller share of the analysed cells have.
+        min_strength
+            Leave out links weaker than this. In long records nearly every link is significant.
         vmax
             The end of the strength scale. By default it covers the values.
         ax
@@ -103,7 +106,8 @@ class Plots:
         from xcausal.plot.graphs import process_graph
         from xcausal.plot.panels import Facets
 
-        return process_graph(self._result, Facets(col, row, col_wrap), min_share, vmax, ax)
+        facets = Facets(col, row, col_wrap)
+        return process_graph(self._result, facets, min_share, min_strength, vmax, ax)
 
     def time_series_graph(self, *, vmax: float | None = None, ax: Axes | None = None) -> Figure:
         """Draw one cell's links unrolled in time, a row per variable and a column per step.

@@ -233,7 +233,7 @@ def _sentence(result: xr.Dataset) -> str:
         details.append("pc_alpha chosen by AIC" if by_aic else f"pc_alpha = {level}")
     text = f"We applied {_METHODS.get(method, method.replace('_', ' '))} ({', '.join(details)})"
     if "anomalies" in settings:
-        text += f" to {_series_phrase(settings['anomalies'])}"
+        text += f" to {_series_phrase(settings['anomalies'], result.attrs['time_step'])}"
     if "tau_max" in settings:
         lags = f"{settings.get('tau_min', 0)} to {settings['tau_max']}"
         text += f" at lags of {lags} {lag_unit(result)}"
@@ -244,9 +244,16 @@ def _sentence(result: xr.Dataset) -> str:
     return f"{text}."
 
 
-def _series_phrase(anomalies: object) -> str:
+def _series_phrase(anomalies: object, time_step: str) -> str:
     if anomalies is False:
         return "the series as given"
-    options = anomalies.items() if isinstance(anomalies, dict) else ()
-    chosen = [f"{key} = {value}" for key, value in options if value not in (None, "auto", True)]
-    return f"anomalies ({', '.join(chosen) or 'cycles and trend removed'})"
+    options = anomalies if isinstance(anomalies, dict) else {}
+    unit = time_step.split(",")[0].partition(" ")[2].removesuffix("s")
+    # A cycle is removed only where the step resolves it; plain numbers need a stated period.
+    parts = {
+        "daily": ("the daily cycle", unit in ("hour", "minute", "second")),
+        "seasonal": ("the seasonal cycle", unit not in ("year", "") or options.get("period")),
+        "trend": ("the trend", True),
+    }
+    removed = [part for key, (part, applies) in parts.items() if applies and options.get(key, True)]
+    return f"anomalies (after removing {' and '.join(removed) or 'the mean'})"
