@@ -7,7 +7,7 @@ import xarray as xr
 
 from xcausal.arguments import listing
 
-_NAMES = {
+NAMES = {
     "latitude": ("lat", "latitude", "nav_lat", "xlat"),
     "longitude": ("lon", "longitude", "long", "nav_lon", "xlong"),
 }
@@ -22,7 +22,7 @@ def find_lat_lon(data: xr.Dataset | xr.DataArray) -> tuple[Hashable, Hashable] |
 def _find(data: xr.Dataset | xr.DataArray, kind: str) -> Hashable | None:
     bounds = {coord.attrs.get("bounds") for coord in data.coords.values()}
     found = [name for name in data.cf.coordinates.get(kind, []) if name not in bounds] or [
-        name for name in data.coords if str(name).lower() in _NAMES[kind]
+        name for name in data.coords if str(name).lower() in NAMES[kind]
     ]
     if len(found) > 1:
         raise ValueError(

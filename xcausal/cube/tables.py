@@ -1,14 +1,15 @@
 """Tables and single arrays as Datasets."""
 
 from collections.abc import Hashable
+from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
 
 from xcausal.arguments import listing, suggestion
-from xcausal.cube.timeaxis import TIME_NAMES
+from xcausal.cube.timeaxis import TIME_NAMES, without_time_zone
 
-Data = xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series
+Data: TypeAlias = xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series
 
 
 def as_dataset(data: Data, dim: Hashable | None = None) -> xr.Dataset:
@@ -86,7 +87,8 @@ def _as_stamps(index: pd.Index) -> pd.Index:
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
     if _holds_dates(index):
-        return pd.DatetimeIndex(pd.to_datetime(index, utc=True)).tz_localize(None)
+        dated = isinstance(index, pd.DatetimeIndex)
+        return without_time_zone(index if dated else pd.to_datetime(index, utc=True))
     if not pd.api.types.is_string_dtype(index):
         return index
     # Only dates that start with the year are unambiguous.

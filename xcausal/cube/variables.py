@@ -53,7 +53,7 @@ def choose_network(ds: xr.Dataset, dim: Hashable, target: Names, drivers: Names)
         causes = [name for name in targets if name not in others] + others
     if not causes:
         raise ValueError(
-            f"No numeric variable runs along {dim!r}; the data hold {listing(ds.data_vars) or 'none'}."
+            f"No numbers run along {dim!r}; there are {listing(ds.data_vars) or 'none'}."
         )
     return Network(causes, targets or causes, isinstance(target, str))
 

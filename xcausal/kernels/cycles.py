@@ -24,15 +24,16 @@ from xcausal.kernels.products import (
 )
 from xcausal.kernels.series import standardise
 
-# A function with less than this share of its weight on the fitted steps is left out. A series'
-# own fit keeps all that it can resolve. A test keeps those worth a degree of freedom.
-_SERIES_FLOOR, _TEST_FLOOR = 1e-8, 1e-2
+# A function is left out where, on the fitted steps, earlier ones explain all but this share of it.
+# A series' own fit keeps all that it can resolve; a test, those worth a degree of freedom.
+_SERIES_FLOOR, _TEST_FLOOR = 1e-6, 1e-2
 
 
 class Calendar(NamedTuple):
     """What the time axis says about each step of one record."""
 
-    basis: Floats  # [function, step] orthonormal cycles and trend; no rows for raw data
+    basis: Floats  # [function, step] cycles and trend, of size near one; no rows for raw data
+    products: Floats  # [function, function] over the whole record
     season: Ints  # [step] groups of like steps, numbered from zero
     phase: Ints  # [step] position in the year, shared only by steps a whole year apart
 
@@ -41,6 +42,7 @@ class CycleFit(NamedTuple):
     """The basis, factorised over the steps last fitted, with two more columns for series."""
 
     basis: Floats  # flat
+    whole_products: Floats  # [function, function]
     starts: Ints  # [function]
     shifted: Ints  # [function] starts, moved to a stretch of the record
     functions: Ints  # 0, 1, 2, ...
@@ -69,6 +71,7 @@ def new_cycle_fit(calendar: Calendar, floor_share: float = _TEST_FLOOR) -> Cycle
     functions, steps = calendar.basis.shape
     return CycleFit(
         basis=calendar.basis.ravel(),
+        whole_products=calendar.products,
         starts=np.arange(functions) * steps,
         shifted=np.zeros(functions, np.int64),
         functions=np.arange(functions),
@@ -142,8 +145,7 @@ def fit_steps(fit: CycleFit, outer: Floats, chosen: Floats) -> int:
     outer_changed = _differ(fit.outer, outer)
     if outer_changed:
         for i in range(functions):
-            for j in range(i + 1):
-                fit.outer_products[i, j] = 1.0 if i == j else 0.0
+            copy_into(fit.outer_products[i], fit.whole_products[i])
         for t in range(len(outer)):
             fit.outer[t] = 1.0
         _restrict(fit, fit.outer_products, fit.outer, outer)
@@ -153,7 +155,7 @@ def fit_steps(fit: CycleFit, outer: Floats, chosen: Floats) -> int:
             copy_into(table.products[i, : i + 1], fit.outer_products[i])
         kept = _restrict(fit, table.products, outer, chosen)
         for i in range(functions):
-            table.floor[i] = fit.floor_share * max(kept, 1) / len(chosen)
+            table.floor[i] = fit.floor_share * table.products[i, i] + 1e-10 * (kept + 1)
         copy_into(fit.fitted, chosen)
         forget_conditions(table)
         return condition_on(table, fit.functions)

@@ -83,7 +83,7 @@ def eliminate(table: Elimination, column: int, depth: int) -> float:
     if done == depth:
         return left
     for level in range(np.uint64(done), np.uint64(depth)):
-        loading = residual_product(table, column, table.stack[level], np.int64(level))
+        loading = residual_product(table, column, table.stack[level], int(level))
         slope = loading * table.inverse_pivot[level]
         left -= loading * slope
         table.loading[c, level] = loading

@@ -19,8 +19,13 @@ def sidak(pvalue: float, choices: int) -> float:
 
 
 @kernel
-def summarise_tests(pvalue: Singles, wanted: Bools, pair_pvalue: Singles, status: Codes) -> None:
-    """Each pair's p-value over its tested lags, and the status of effects that were analysed."""
+def summarise_tests(
+    pvalue: Singles, kind: Codes, wanted: Bools, pair_pvalue: Singles, status: Codes
+) -> None:
+    """Each pair's p-value over its tested lags, and the status of effects that were analysed.
+
+    A reversed link is the other pair's, so it is no evidence for this one.
+    """
     cells, causes, effects, lags = pvalue.shape
     for cell in range(cells):
         for effect in range(effects):
@@ -29,11 +34,12 @@ def summarise_tests(pvalue: Singles, wanted: Bools, pair_pvalue: Singles, status
                 tested, least = 0, 1.0
                 for lag in range(lags):
                     p = pvalue[cell, cause, effect, lag]
-                    tested += not math.isnan(p)
-                    least = p if p < least else least
+                    made += not math.isnan(p)
+                    if kind[cell, cause, effect, lag] != Link.REVERSED.value:
+                        tested += not math.isnan(p)
+                        least = p if p < least else least
                     asked += wanted[cause, effect, lag]
                 pair_pvalue[cell, cause, effect] = sidak(least, tested) if tested else np.nan
-                made += tested
             if status[cell, effect] == Status.OK.value and made < asked:
                 status[cell, effect] = (
                     Status.PARTIAL.value if made else Status.TOO_FEW_SAMPLES.value

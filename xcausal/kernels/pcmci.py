@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from xcausal.kernels.compiling import Floats, Ints, inlined, kernel
 from xcausal.kernels.dependence import measure, prepare
 from xcausal.kernels.links import Links, is_wanted, record
-from xcausal.kernels.selection import Selection, add_conditions, unmark_conditions, select_parents
+from xcausal.kernels.selection import Selection, add_conditions, select_parents, unmark_conditions
 
 
 class Mci(NamedTuple):

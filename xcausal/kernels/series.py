@@ -35,24 +35,26 @@ def _unless_fill(value: float, fills: Floats) -> float:
 
 
 @kernel
-def judge_series(series: Floats, where: Floats, status: Codes) -> None:
-    """Mark each cell as ok, without data, too short or constant, on its chosen steps."""
-    for cell in range(len(series)):
-        count, first, varies = 0, np.nan, False
-        for t in range(series.shape[1]):
-            value = series[cell, t]
-            if where[cell, t] > 0 and not np.isnan(value):
-                first = value if count == 0 else first
-                varies |= value != first
-                count += 1
-                if varies and count >= MIN_DOF + 2:
-                    break
-        if count == 0:
-            status[cell] = Status.NO_DATA.value
-        elif count < MIN_DOF + 2:
-            status[cell] = Status.TOO_FEW_SAMPLES.value
-        else:
-            status[cell] = Status.OK.value if varies else Status.CONSTANT.value
+def judge_series(series: Floats, effects: Ints, where: Floats, status: Codes) -> None:
+    """Mark each cell's effects as ok, without data, too short or constant, on the chosen steps."""
+    for cell in range(len(where)):
+        for place in range(len(effects)):
+            status[cell, place] = _judge(series[effects[place], cell], where[cell])
+
+
+@inlined
+def _judge(values: Floats, where: Floats) -> int:
+    count, first, varies = 0, np.nan, False
+    for t in range(len(values)):
+        if where[t] > 0 and not np.isnan(values[t]):
+            first = values[t] if count == 0 else first
+            varies |= values[t] != first
+            count += 1
+            if varies and count >= MIN_DOF + 2:
+                return Status.OK.value
+    if count == 0:
+        return Status.NO_DATA.value
+    return Status.TOO_FEW_SAMPLES.value if count < MIN_DOF + 2 else Status.CONSTANT.value
 
 
 @routine

@@ -1,4 +1,4 @@
-"""The two-sided p-value of a correlation, several times cheaper than an incomplete beta function."""
+"""The two-sided p-value of a correlation, at a fraction of the cost of a library call."""
 
 import math
 

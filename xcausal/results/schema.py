@@ -43,10 +43,13 @@ OUTPUTS = {
 }
 
 
-def variable_attrs(name: str, statistic: str, causes: Sequence[str]) -> dict[str, Any]:
+def variable_attrs(
+    name: str, statistic: str, causes: Sequence[str], output: Output | None = None
+) -> dict[str, Any]:
     """CF attributes of a result variable. ``statistic`` names the strength, such as "MCI"."""
+    output = output or OUTPUTS[name]
     named = {"strength": statistic, "max_strength": f"maximum {statistic}"}
-    attrs = {"long_name": named.get(name, OUTPUTS[name].long_name)}
+    attrs = {"long_name": named.get(name, output.long_name)}
     flags = {
         "link": {flag.name.lower(): flag.value for flag in Link},
         "status": {flag.name.lower(): flag.value for flag in Status},
@@ -54,7 +57,7 @@ def variable_attrs(name: str, statistic: str, causes: Sequence[str]) -> dict[str
     }.get(name)
     if flags is None:
         return attrs
-    values = np.array(list(flags.values()), OUTPUTS[name].dtype)
+    values: np.ndarray = np.array(list(flags.values()), output.dtype)
     return attrs | {"flag_values": values, "flag_meanings": " ".join(flags)}
 
 

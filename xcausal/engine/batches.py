@@ -1,0 +1,112 @@
+"""From rows of stored values to batches of clean series."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xcausal.kernels.compiling import Codes, Floats, Ints
+from xcausal.kernels.cycles import Calendar, new_anomaly_work, remove_cycles
+from xcausal.kernels.flags import Status
+from xcausal.kernels.series import gather_series, judge_series
+
+
+class Layout(NamedTuple):
+    """How stored values become series."""
+
+    names: Sequence[str]
+    effects: Ints
+    fills: Sequence[Floats]
+    slots: Ints
+    calendar: Calendar
+    records: int
+
+    @property
+    def length(self) -> int:
+        return len(self.calendar.season)
+
+
+class Batch(NamedTuple):
+    """Some cells as clean series: float64 on the regular time axis, NaN where missing."""
+
+    series: Floats  # [variable, cell, step], pooled records end to end
+    where: Floats  # [cell, step] above zero where the step may be the effect's
+    status: Codes  # [cell, effect] from the effect's own series
+    cells: Ints  # those with an effect worth analysing
+
+
+class BatchReader:
+    """Reads batches of up to so many cells, reusing its buffers."""
+
+    def __init__(self, layout: Layout, cells: int) -> None:
+        self._layout = layout
+        # Absent steps are never written, so they stay NaN.
+        self._buffer = np.full((len(layout.names) * cells * layout.records, layout.length), np.nan)
+        self._where = np.ones((cells * layout.records, layout.length))
+        self._work = new_anomaly_work(layout.calendar)
+
+    def read(self, stored: Sequence[NDArray], rows: Sequence[Ints]) -> Batch:
+        """``rows`` picks, from each variable and then the mask, the row of every record."""
+        layout, count = self._layout, len(rows[0])
+        cells, variables = count // layout.records, len(layout.names)
+        series = self._buffer[: variables * count].reshape(variables, count, -1)
+        if len(stored) > variables:
+            mask = np.broadcast_to(stored[-1], (len(stored[-1]), len(layout.slots)))
+            gather_series(mask, rows[-1], layout.slots, np.empty(0), self._where)
+        where = self._where[:count].reshape(cells, -1)
+        pooled = series.reshape(variables, cells, -1)
+
+        for values, chosen, fills, out in zip(stored, rows, layout.fills, series, strict=False):
+            gather_series(_compilable(values), chosen, layout.slots, fills, out)
+        _check_shared_steps(layout.names, series)
+        status = _judge(pooled, layout.effects, where)
+        if len(layout.calendar.basis):
+            for values, chosen, out in zip(stored, rows, series, strict=False):
+                self._remove_cycles(out, chosen, _precision(values.dtype))
+            after = _judge(pooled, layout.effects, where)
+            # Nothing is left of a series no longer than its fit.
+            after[after == Status.NO_DATA] = Status.TOO_FEW_SAMPLES
+            status = np.where(status == Status.OK, after, status)
+        return Batch(pooled, where, status, np.flatnonzero((status == Status.OK).any(axis=1)))
+
+    def _remove_cycles(self, series: Floats, rows: Ints, precision: float) -> None:
+        """An index, or a cell under several masks, is fitted only once."""
+        _, first, repeats = np.unique(rows, return_index=True, return_inverse=True)
+        distinct = series if len(first) == len(rows) else series[first]
+        remove_cycles(self._layout.calendar, self._work, precision, distinct)
+        if distinct is not series:
+            series[:] = distinct[repeats]
+
+
+def _judge(series: Floats, effects: Ints, where: Floats) -> Codes:
+    status = np.empty((len(where), len(effects)), np.int8)
+    judge_series(series, effects, where, status)
+    return status
+
+
+def _compilable(rows: NDArray) -> NDArray:
+    """Read-only and in native byte order, so that few versions of the gather are compiled."""
+    native = rows.dtype.newbyteorder("=") if rows.dtype != np.float16 else np.float32
+    view = rows.astype(native, copy=False).view()
+    view.flags.writeable = False
+    return view
+
+
+def _precision(dtype: np.dtype) -> float:
+    return float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
+
+
+def _check_shared_steps(names: Sequence[str], series: Floats) -> None:
+    """Products merged with different stamps take turns along the axis and never meet."""
+    valid = ~np.isnan(series[:, 0])
+    for a, b in itertools.combinations(np.flatnonzero(~valid.all(axis=1)).tolist(), 2):
+        either = valid[a] | valid[b]
+        turns = np.count_nonzero(np.diff(valid[a][either]))
+        if turns > max(20, either.sum() / 2) and not (np.isfinite(series[a] + series[b])).any():
+            raise ValueError(
+                f"{names[a]!r} and {names[b]!r} share no time step: their stamps alternate, as "
+                "when products are merged by hand. Join them with xcausal.combine(...), which "
+                "matches periods rather than stamps."
+            )

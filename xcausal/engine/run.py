@@ -1,0 +1,96 @@
+"""Running an analysis over a cube's cells: lazily for dask input, otherwise now."""
+
+import functools
+import math
+import tempfile
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import dask.config
+import numpy as np
+import psutil
+import xarray as xr
+from dask.array.core import slices_from_chunks
+from dask.core import flatten
+from numpy.typing import NDArray
+
+from xcausal.cube.build import Cube
+from xcausal.engine.batches import Layout
+from xcausal.engine.graph import Plan, arranged, make_plan
+from xcausal.engine.job import Analysis, Block, Job
+from xcausal.engine.progress import run_in_threads
+from xcausal.engine.staging import compute_keys
+
+# A file this small is simply read whole.
+_LOAD_BYTES = 256 * 2**20
+# Work in memory is shared out in parts that outweigh their workspaces and still balance well.
+_PART_SECONDS, _MOST_PARTS = 0.04, 2000
+
+
+def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:
+    """Each output on its own dimensions, then those of the masks' labels, then the cells'."""
+    names = cube.network.causes
+    effects = np.array([names.index(name) for name in cube.network.effects])
+    job = Job(
+        analysis, Layout(names, effects, cube.fills, cube.axis.slots, cube.calendar, cube.records)
+    )
+    inputs = cube.variables if cube.mask is None else [*cube.variables, cube.mask]
+    cells = list(cube.cell_sizes)
+    dims = [*cells, cube.pool, cube.axis.dim]
+
+    arrays: Mapping[str, Any]
+    if any(variable.chunks for variable in inputs):
+        arrays = make_plan(job, dims, inputs, cube.sources).outputs()
+    else:
+        _check_fits_in_memory(job, math.prod(cube.cell_sizes.values()))
+        if sum(variable.nbytes for variable in inputs if not variable._in_memory) > _LOAD_BYTES:
+            arrays = _run_from_disk(make_plan(job, dims, inputs, cube.sources), label)
+        else:
+            arrays = _run_in_memory(job, dims, inputs, label)
+    return {
+        name: xr.Variable([*cells, *output.dims], arrays[name]).transpose(
+            *output.dims, *cube.label_dims, ...
+        )
+        for name, output in analysis.outputs.items()
+    }
+
+
+def _check_fits_in_memory(job: Job, cells: int) -> None:
+    size, limit = cells * job.output_bytes, psutil.virtual_memory().total / 2
+    if size > limit:
+        raise ValueError(
+            f"The result would take {size / 1e9:,.1f} GB for {cells:,} cells; the limit is half of "
+            f"this machine's memory, {limit / 1e9:.1f} GB. Name a target, lower tau_max, or run on "
+            "ds.chunk() and write the result with res.causal.save(path)."
+        )
+
+
+def _run_in_memory(
+    job: Job, dims: Sequence[Hashable], inputs: Sequence[xr.Variable], label: str
+) -> dict[str, NDArray]:
+    block = Block(
+        job, [arranged(v.values, [dims.index(d) for d in v.dims], len(dims)) for v in inputs]
+    )
+    parts = min(int(block.live.size * job.analysis.seconds / _PART_SECONDS), block.live.size)
+    if parts < 2:
+        block.fill(block.live)
+    else:
+        shares = np.array_split(block.live, min(parts, _MOST_PARTS))
+        run_in_threads([functools.partial(block.fill, cells) for cells in shares], label)
+    return block.outputs()
+
+
+def _run_from_disk(plan: Plan, label: str) -> dict[str, NDArray]:
+    blocks = plan.blocks([plan.joined(variable) for variable in plan.inputs])
+    with tempfile.TemporaryDirectory(dir=dask.config.get("temporary-directory", None)) as folder:
+        keys = list(flatten(blocks.__dask_keys__()))
+        results = compute_keys(blocks.dask, keys, Path(folder, "input"), label)
+    outputs = {
+        name: np.empty(blocks.shape + plan.job.shape_of(output), output.dtype)
+        for name, output in plan.job.analysis.outputs.items()
+    }
+    for region in reversed(slices_from_chunks(plan.chunks)):
+        for name, values in results.pop().items():
+            outputs[name][region] = values
+    return outputs

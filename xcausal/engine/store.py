@@ -1,0 +1,132 @@
+"""A Zarr store that fills block by block, and can be taken up again after a kill."""
+
+import shutil
+import warnings
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+import zarr
+from dask.array.core import slices_from_chunks
+from dask.base import tokenize
+from numpy.typing import NDArray
+
+from xcausal.engine.graph import unwrapped
+from xcausal.engine.staging import compute_keys
+from xcausal.kernels.flags import Status
+from xcausal.results.schema import OUTPUTS, cell_dims
+
+# The group that names the run, out of sight of the result's own attributes.
+RUN_GROUP = "xcausal_run"
+
+
+def write_store(
+    result: xr.Dataset, path: Path, fingerprint: str, scratch: Path, progress: bool
+) -> None:
+    """Write the blocks that the store at ``path`` lacks, creating it if need be."""
+    cells, result = cell_dims(result), result.drop_encoding()
+    if not cells or not result["status"].chunks:
+        _create(result.compute(), [], path, fingerprint)
+        return
+    # Zarr needs even chunks, and a block must hold all that is known of its cells.
+    even = {dim: max(result["status"].chunksizes[dim]) for dim in cells}
+    by_block = [name for name, v in result.data_vars.items() if set(cells) <= set(v.dims)]
+    for name in by_block:
+        variable = result[name].variable
+        result[name] = variable.chunk({dim: even.get(str(dim), -1) for dim in variable.dims})
+    _create(result, by_block, path, fingerprint)
+
+    chunks = tuple(result["status"].chunksizes[dim] for dim in cells)
+    if missing := _missing_blocks(path, result["status"].variable, cells, chunks):
+        written = _writes(result, by_block, cells, path)
+        keys = [(written.name, *index) for index in missing]
+        compute_keys(written.dask, keys, scratch, "Saving", progress)
+
+
+def pending_cells(path: Path) -> NDArray[np.bool_]:
+    """Where the store's ``status`` is yet to be written."""
+    return np.asarray(zarr.open_array(path / "status", mode="r")[...]) == Status.PENDING
+
+
+def _create(result: xr.Dataset, by_block: list[Hashable], path: Path, fingerprint: str) -> None:
+    """A new store appears whole or not at all. Its unwritten cells read as pending."""
+    if path.exists():
+        return
+    blanks = {name: output.blank for name, output in OUTPUTS.items()} | {"status": Status.PENDING}
+    template, encoding = result.copy(), {}
+    for name, variable in template.variables.items():
+        if name in by_block:
+            blank = blanks.get(str(name), np.nan if variable.dtype.kind == "f" else -1)
+            variable.data = da.empty(variable.shape, chunks=variable.chunks, dtype=variable.dtype)
+            encoding[name] = {"fill_value": variable.dtype.type(blank)}
+        else:
+            variable.load()
+    draft = path.with_name(f".{path.name}.new")
+    shutil.rmtree(draft, ignore_errors=True)
+    # Zarr 3 specifies no fixed-width text, which is what selecting one label leaves.
+    texts = {
+        n: c.variable.astype(object) for n, c in template.coords.items() if c.dtype.kind == "U"
+    }
+    template = template.assign_coords(texts)
+    template.to_zarr(draft, zarr_format=3, consolidated=False, compute=False, encoding=encoding)
+    zarr.open_group(draft).create_group(RUN_GROUP, attributes={"fingerprint": fingerprint})
+    _consolidate(draft)
+    draft.rename(path)
+
+
+def _consolidate(path: Path) -> None:
+    """xarray warns on opening a store without this, and zarr on writing one with it."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Consolidated metadata")
+        zarr.consolidate_metadata(path)
+
+
+def _missing_blocks(
+    path: Path, status: xr.Variable, cells: list[str], chunks: tuple[tuple[int, ...], ...]
+) -> list[tuple[int, ...]]:
+    pending = xr.Variable(status.dims, pending_cells(path))
+    by_cell = pending.any([dim for dim in status.dims if dim not in cells]).values
+    indices = np.ndindex(*map(len, chunks))
+    return [
+        i
+        for i, region in zip(indices, slices_from_chunks(chunks), strict=True)
+        if by_cell[region].any()
+    ]
+
+
+def _writes(result: xr.Dataset, names: list[Hashable], cells: list[str], path: Path) -> da.Array:
+    """An array with one chunk for each block, whose task writes it."""
+    # The status goes last: it marks the block as saved.
+    variables = {str(n): result[n].variable for n in sorted(names, key=lambda n: n == "status")}
+    arguments: list[Any] = []
+    for variable in variables.values():
+        arguments += [variable.data, variable.dims]
+    for dim in cells:
+        arguments += [da.arange(result.sizes[dim], chunks=result["status"].chunksizes[dim]), (dim,)]
+    return da.blockwise(
+        _write_block,
+        tuple(cells),
+        *arguments,
+        path=str(path),
+        layout={name: variable.dims for name, variable in variables.items()},
+        cells=cells,
+        # The store's identity keeps a cluster from taking an earlier write for this one.
+        name=f"save-{tokenize(path, path.stat().st_ctime_ns, result['status'].data.name)}",
+        align_arrays=False,
+        meta=np.empty((0,) * len(cells), bool),
+    )
+
+
+def _write_block(
+    *chunks: Any, path: str, layout: dict[str, tuple[str, ...]], cells: list[str]
+) -> bool:
+    places = zip(cells, chunks[len(layout) :], strict=True)
+    region = {dim: slice(int(place[0]), int(place[-1]) + 1) for dim, place in places}
+    group = zarr.open_group(path, mode="r+")
+    for (name, dims), chunk in zip(layout.items(), chunks, strict=False):
+        array: Any = group[name]
+        array[tuple(region.get(dim, slice(None)) for dim in dims)] = unwrapped(chunk)
+    return True

@@ -1,0 +1,49 @@
+"""From a cube and an analysis to a labelled result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xcausal.arguments import listing
+from xcausal.cube.build import Cube
+from xcausal.engine.job import Analysis
+from xcausal.engine.run import run
+from xcausal.results.schema import result_attrs, variable_attrs
+
+
+def build_result(
+    cube: Cube,
+    analysis: Analysis,
+    method: str,
+    statistic: str,
+    settings: Mapping[str, Any],
+    labels: Mapping[str, Any],
+) -> xr.Dataset:
+    """Run the analysis. ``labels`` are its coordinates other than cause and effect."""
+    network = cube.network
+    coords = {
+        "cause": np.array(network.causes, object),
+        "effect": np.array(network.effects, object),
+        **labels,
+    }
+    taken = {*coords, *analysis.sizes, *analysis.outputs}
+    if clashes := taken.intersection(cube.cell_sizes):
+        raise ValueError(
+            f"The result needs the name {listing(clashes)} for itself. Rename that dimension."
+        )
+    variables = run(cube, analysis, method)
+    for name, variable in variables.items():
+        variable.attrs = variable_attrs(name, statistic, network.causes, analysis.outputs[name])
+        if cube.grid_mapping:
+            variable.attrs["grid_mapping"] = cube.grid_mapping
+    if network.single_effect:
+        variables = {
+            name: variable.isel(effect=0, missing_dims="ignore")
+            for name, variable in variables.items()
+        }
+        coords["effect"] = coords["effect"].reshape(())
+    cells = cube.coords.drop_vars(taken, errors="ignore").coords
+    attrs = result_attrs(method, settings, str(cube.axis.step))
+    return xr.Dataset(variables, cells.assign(coords), attrs)

@@ -1,0 +1,161 @@
+"""Redrawing a result's links and maps at another level or correction."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from xcausal.results.schema import (
+    LINK_DIMS,
+    OUTPUTS,
+    PAIR_DIMS,
+    cell_dims,
+    parameters,
+    with_link_dims,
+)
+from xcausal.results.significance import (
+    MAP_OUTPUTS,
+    Correction,
+    Levels,
+    Rule,
+    check_significance,
+    draw_maps,
+    driver_pvalue,
+    false_discovery_level,
+    make_rule,
+)
+
+_TESTS = ("strength", "pvalue", "pair_pvalue", "link")
+_LEVEL_DIMS = (LINK_DIMS, PAIR_DIMS, ("effect",))
+
+
+def threshold(
+    result: xr.Dataset, *, alpha: float | None = None, correction: Correction | None = None
+) -> xr.Dataset:
+    """Redraw links and maps from the stored tests, without running the method again.
+
+    After a ``.sel``, corrections still count all of the run's lags and drivers; ``"field"`` counts
+    the cells in view. Links that a search decided, as in PCMCI+, stay as they are.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        The significance level. The default is the result's own.
+    correction : {"selection", "none", "fdr", "field"}, optional
+        The allowance for multiple tests. The default is the result's own.
+
+    Returns
+    -------
+    xarray.Dataset
+        A copy with new ``link``, ``max_strength``, ``dominant_lag`` and ``dominant_driver``.
+    """
+    before = parameters(result)
+    if absent := [name for name in (*_TESTS, *MAP_OUTPUTS, "status") if name not in result]:
+        raise ValueError(
+            f"threshold needs a whole result of tested links; this lacks {absent[0]!r}."
+        )
+    settings = before | check_significance(
+        before["alpha"] if alpha is None else alpha, correction or before["correction"]
+    )
+    _check_reachable(before, settings)
+    whole = with_link_dims(result)
+    whole = whole.chunk(dict.fromkeys(LINK_DIMS, -1)) if whole["pvalue"].chunks else whole
+    rule = make_rule(settings, *(whole[dim].values.tolist() for dim in LINK_DIMS))
+    # A search's links are an input. Other links are not, so redraws never pile up in a graph.
+    tests = [whole[name].variable for name in _TESTS[: 4 if rule.searched else 3]]
+    dims = [OUTPUTS[name].dims for name in _TESTS[: len(tests)]]
+    if rule.correction == "field":
+        across = [dim for dim in cell_dims(result) if dim not in settings["label_dims"]]
+        tests, dims = (
+            [*tests, *_field_levels(rule, tests[1], tests[2], across)],
+            [*dims, *_LEVEL_DIMS],
+        )
+    maps = xr.apply_ufunc(
+        _redraw,
+        *tests,
+        kwargs={"rule": rule},
+        input_core_dims=dims,
+        output_core_dims=[OUTPUTS[name].dims for name in MAP_OUTPUTS],
+        output_dtypes=[OUTPUTS[name].dtype for name in MAP_OUTPUTS],
+        dask="parallelized",
+        keep_attrs=False,
+    )
+    selected = [dim for dim in LINK_DIMS if dim not in result.dims]
+    redrawn = {}
+    for name, new in zip(MAP_OUTPUTS, maps, strict=True):
+        old = result[name].variable
+        new = new.isel(dict.fromkeys(selected, 0), missing_dims="ignore").transpose(*old.dims)
+        redrawn[name] = old.copy(deep=False, data=new.data)
+    return result.assign(redrawn).assign_attrs(parameters=json.dumps(settings))
+
+
+def _check_reachable(before: dict[str, Any], settings: dict[str, Any]) -> None:
+    alpha = settings["alpha"]
+    if settings.get("searched") and alpha > max(before["alpha"], settings["pc_alpha"]):
+        raise ValueError(
+            f"alpha={alpha} asks for links that the search removed at pc_alpha="
+            f"{settings['pc_alpha']}. That needs a new run, with pc_alpha={alpha}."
+        )
+    low, high = settings.get("alpha_range", (0, 1))
+    if not low <= alpha <= high:
+        raise ValueError(
+            f"alpha={alpha} is beyond what this run's surrogates resolve, {low:.3g} to {high:.3g}. "
+            "That needs a new run, with this alpha and enough surrogates."
+        )
+
+
+def _redraw(*arrays: NDArray, rule: Rule) -> tuple[NDArray, ...]:
+    cells = arrays[0].shape[:-3]
+
+    def flat(array: NDArray, own_dims: int) -> NDArray:
+        own = array.shape[array.ndim - own_dims :]
+        return np.broadcast_to(array, cells + own).reshape(-1, *own)
+
+    found = flat(arrays[3], 3) if rule.searched else rule.kinds
+    field = None
+    if rule.correction == "field":
+        field = Levels(flat(arrays[-3], 3), flat(arrays[-2], 2), flat(arrays[-1], 1)[:, None])
+    maps = draw_maps(rule, flat(arrays[0], 3), flat(arrays[1], 3), flat(arrays[2], 2), found, field)
+    return tuple(values.reshape(cells + values.shape[1:]) for values in maps.values())
+
+
+def _field_levels(
+    rule: Rule, pvalue: xr.Variable, pair_pvalue: xr.Variable, across: list[str]
+) -> list[xr.Variable]:
+    """The false-discovery cut of each map of links, of pairs and of drivers."""
+    best_driver = xr.apply_ufunc(
+        _best_driver_pvalue,
+        pair_pvalue,
+        kwargs={"rule": rule},
+        input_core_dims=[PAIR_DIMS],
+        output_core_dims=[["effect"]],
+        output_dtypes=[np.float64],
+        dask="parallelized",
+    )
+    levels = []
+    for maps in (pvalue, pair_pvalue, best_driver):
+        # One whole map at a time.
+        by_map = {dim: -1 if dim in across else 1 for dim in maps.dims}
+        level = xr.apply_ufunc(
+            _map_level,
+            maps.chunk(by_map) if maps.chunks else maps,
+            kwargs={"alpha": rule.alpha, "cell_axes": len(across)},
+            input_core_dims=[across],
+            output_dtypes=[maps.dtype],
+            dask="parallelized",
+        )
+        joined = {dim: -1 for dim in level.dims if dim in LINK_DIMS}
+        levels.append(level.chunk(joined) if level.chunks else level)
+    return levels
+
+
+def _best_driver_pvalue(pair_pvalue: NDArray, rule: Rule) -> NDArray:
+    of_drivers = np.where(rule.is_driver, driver_pvalue(rule, pair_pvalue), np.nan)
+    return np.fmin.reduce(of_drivers, axis=-2)
+
+
+def _map_level(pvalues: NDArray, alpha: float, cell_axes: int) -> NDArray:
+    maps = pvalues.shape[: pvalues.ndim - cell_axes]
+    return false_discovery_level(pvalues.reshape(*maps, -1), alpha)

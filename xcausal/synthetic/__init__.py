@@ -1,0 +1,5 @@
+"""Data whose causal links are known."""
+
+from xcausal.synthetic.globe import vegetation
+
+__all__ = ["vegetation"]
