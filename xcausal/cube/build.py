@@ -154,7 +154,8 @@ def _cell_coords(
         coords={name: _portable(v) for name, v in (kept | labels).items() if name not in stacked}
     )
     for dim in stacked:
-        coords = coords.set_index({str(dim): [str(level) for level in ds.indexes[dim].names]})
+        levels: dict[Any, Any] = {dim: list(ds.indexes[dim].names)}
+        coords = coords.set_index(levels)
     return coords
 
 

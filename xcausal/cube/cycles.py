@@ -82,7 +82,17 @@ def build_calendar(axis: TimeAxis, dates: Dates | None, options: Anomalies | Non
     basis = np.ascontiguousarray(functions.T)
     # einsum keeps clear of BLAS, whose idle threads would spin beside the kernels.
     products = np.einsum("it,jt->ij", basis, basis) if basis.size < 1e6 else basis @ basis.T
-    return Calendar(basis, products, season, phase)
+    return Calendar(basis, products, season, phase, *_repetition(basis, season, per_year))
+
+
+def _repetition(basis: NDArray, season: NDArray, per_year: float | None) -> tuple[int, int]:
+    """Whole years after which the seasons repeat, and how many leading functions repeat too."""
+    # Long enough for a loop over it to vectorise.
+    period = round(per_year * math.ceil(48 / per_year)) if per_year else len(season)
+    if 2 * period > len(season) or (season[period:] != season[:-period]).any():
+        return len(season), 0
+    repeats = (abs(basis[:, period:] - basis[:, :-period]) < 1e-13).all(axis=1)
+    return period, int(np.cumprod(repeats).sum())
 
 
 def _groups(axis: TimeAxis, dates: Dates | None, per_year: float | None) -> tuple[NDArray, NDArray]:
@@ -120,13 +130,14 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
     modulation = legvander(time, 1)
     if options.seasonal and per_year and per_year > 1.5:
         _check_years(axis, per_year, whole_years)
-        harmonics = options.harmonics or min(ANNUAL_HARMONICS, round(span) // 8)
+        harmonics = options.harmonics or _harmonic_count(per_year, whole_years, span)
         if years < 0.98:
             # Part of a year cannot tell harmonics apart; polynomials give the same resolution.
             cycle = legvander(time, math.ceil(2 * harmonics * years))
             modulation = legvander(time, 1 + math.ceil(5 * years))
             degree = 0
-        elif options.harmonics is None and _has_step_means(per_year, whole_years):
+        elif per_year == round(per_year) and harmonics >= per_year // 2:
+            # As many harmonics as the year has steps are a mean for each step.
             cycle = np.eye(round(per_year))[(step + round(axis.year_offset)) % round(per_year)]
             cycle[:, 0] = 1.0
         else:
@@ -144,9 +155,11 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
     return np.hstack(parts)
 
 
-def _has_step_means(per_year: float, whole_years: int) -> bool:
-    """Whether each step of the year can have a mean of its own."""
-    return per_year == round(per_year) and (per_year <= 12 or (per_year <= 46 and whole_years >= 5))
+def _harmonic_count(per_year: float, whole_years: int, steps: float) -> int:
+    """A short record gets all harmonics or few: removing a wide band leaves the rest correlated."""
+    if whole_years >= 2 and (per_year <= 46 or steps < 20 * ANNUAL_HARMONICS):
+        return int(per_year // 2)
+    return max(2, min(ANNUAL_HARMONICS, round(steps) // 25))
 
 
 def _harmonics(turn: NDArray, count: int) -> NDArray:

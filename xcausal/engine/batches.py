@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from xcausal.kernels.anomalies import new_anomaly_work, remove_cycles
 from xcausal.kernels.compiling import Codes, Floats, Ints
-from xcausal.kernels.cycles import Calendar, new_anomaly_work, remove_cycles
+from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.flags import Status
 from xcausal.kernels.series import gather_series, judge_series
 

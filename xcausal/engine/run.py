@@ -25,7 +25,7 @@ from xcausal.engine.staging import compute_keys
 # A file this small is simply read whole.
 _LOAD_BYTES = 256 * 2**20
 # Work in memory is shared out in parts that outweigh their workspaces and still balance well.
-_PART_SECONDS, _MOST_PARTS = 0.04, 2000
+_PART_SECONDS, _MOST_PARTS = 0.1, 2000
 
 
 def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.cycles import Calendar
+from xcausal.kernels.deseason import Deseason, new_deseason, remove_basis
 from xcausal.kernels.elimination import Elimination, forget_conditions, new_elimination
 from xcausal.kernels.lagged import (
     Lagged,
@@ -29,6 +31,9 @@ class CrossProducts(NamedTuple):
 
     cell: Lagged
     table: Elimination
+    deseason: Deseason
+    spent: Ints  # [1] degrees of freedom taken by a basis removed from the whole matrix
+    columns: Ints  # 0, 1, 2, ...
     terms: Ints  # a test's columns: the constant, the conditions, then the tested ones
     places: Ints  # where ``table`` holds each term
     starts: Ints
@@ -38,11 +43,14 @@ class CrossProducts(NamedTuple):
     gathered: Gathered
 
 
-def new_cross_products(shape: Shape) -> CrossProducts:
+def new_cross_products(shape: Shape, calendar: Calendar) -> CrossProducts:
     columns = shape.columns + 1
     return CrossProducts(
         cell=new_lagged(shape),
         table=new_elimination(2 * columns, columns),
+        deseason=new_deseason(shape, calendar),
+        spent=np.zeros(1, np.int64),
+        columns=np.arange(columns),
         terms=np.full(columns, shape.columns),
         places=np.zeros(columns, np.int64),
         starts=np.zeros(columns, np.int64),
@@ -91,12 +99,23 @@ def form_products(cross: CrossProducts) -> None:
         earlier = products[row if row == constant else max(row - variables, 0)]
         for column in range(variables, min(row + 1, constant)):
             products[row, column] += earlier[column - variables]
-            products[column, row] = products[row, column]
     products[constant, constant] = row_count(cell)
     for column in range(constant + 1):
         noise = _NOISE_SHARE * products[column, column] + _NOISE_PER_ROW * row_count(cell)
         cross.table.floor[column] = noise
+    # Without gaps all tests share their steps, so the basis is removed once for all.
+    cross.spent[0] = 0
+    if has_basis(cross) and not has_gaps(cell):
+        cross.spent[0] = remove_basis(cross.deseason, cell, cross.columns, products, 0)
+    for row in range(constant + 1):
+        for column in range(row):
+            products[column, row] = products[row, column]
     forget_conditions(cross.table)
+
+
+@inlined
+def has_basis(cross: CrossProducts) -> bool:
+    return len(cross.deseason.fit.functions) > 0
 
 
 @routine
@@ -122,20 +141,25 @@ def set_term(cross: CrossProducts, k: int, column: int) -> None:
 
 
 @inlined
-def place_terms(cross: CrossProducts, count: int) -> int:
-    """Point ``places`` to the terms' products over the rows they share, and count those rows."""
+def place_terms(cross: CrossProducts, count: int, deseason: bool) -> tuple[int, int]:
+    """Point ``places`` to the terms' products over the rows they share.
+
+    Returns the number of those rows, and the degrees of freedom spent on the basis. A cell with
+    gaps has it removed only on request, since that costs several times the test.
+    """
     cross.places[0] = cross.terms[0]
-    dropped = _place_gappy_terms(cross, cross.terms[:count]) if has_gaps(cross.cell) else 0
-    return row_count(cross.cell) - dropped
+    if has_gaps(cross.cell):
+        return _place_gappy_terms(cross, cross.terms[:count], deseason and has_basis(cross))
+    return row_count(cross.cell), cross.spent[0]
 
 
 @routine
-def _place_gappy_terms(cross: CrossProducts, terms: Ints) -> int:
+def _place_gappy_terms(cross: CrossProducts, terms: Ints, deseason: bool) -> tuple[int, int]:
     """Take out the rows that a test must drop or, if they are the most, sum up the others."""
     cell, table, corner = cross.cell, cross.table, len(cross.terms)
     dropped = drop_gaps(cell, terms)
-    if dropped == 0:
-        return 0
+    if dropped == 0 and not deseason:
+        return row_count(cell), 0
     afresh = 2 * dropped > row_count(cell)
     block: Floats = table.products[corner:]
     for i in range(len(terms)):
@@ -149,4 +173,5 @@ def _place_gappy_terms(cross: CrossProducts, terms: Ints) -> int:
     sign = 1.0 if afresh else -1.0
     add_steps(block, corner, sign, cell.values, cross.starts[: len(terms)], steps, cross.gathered)
     forget_conditions(table)
-    return dropped
+    spent = remove_basis(cross.deseason, cell, terms, block, corner) if deseason else 0
+    return row_count(cell) - dropped, spent

@@ -1,18 +1,16 @@
-"""Least-squares removal of cycles and trend, from a series or from a test's two residuals."""
+"""The least-squares fit of cycles and trend over any set of steps."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.compiling import Floats, Ints, inlined, routine
 from xcausal.kernels.elimination import (
     Elimination,
     condition_on,
-    eliminate,
+    eliminate_together,
     forget_conditions,
     new_elimination,
-    regression_weights,
-    residual_product,
 )
 from xcausal.kernels.products import (
     Gathered,
@@ -22,11 +20,6 @@ from xcausal.kernels.products import (
     new_gathered,
     subtract_columns,
 )
-from xcausal.kernels.series import standardise
-
-# A function is left out where, on the fitted steps, earlier ones explain all but this share of it.
-# A series' own fit keeps all that it can resolve; a test, those worth a degree of freedom.
-_SERIES_FLOOR, _TEST_FLOOR = 1e-6, 1e-2
 
 
 class Calendar(NamedTuple):
@@ -36,10 +29,12 @@ class Calendar(NamedTuple):
     products: Floats  # [function, function] over the whole record
     season: Ints  # [step] groups of like steps, numbered from zero
     phase: Ints  # [step] position in the year, shared only by steps a whole year apart
+    period: int  # steps after which the seasons repeat, and the first functions; or the length
+    periodic: int  # how many functions do
 
 
 class CycleFit(NamedTuple):
-    """The basis, factorised over the steps last fitted, with two more columns for series."""
+    """The basis, factorised over the steps last fitted, with extra columns for series."""
 
     basis: Floats  # flat
     whole_products: Floats  # [function, function]
@@ -53,89 +48,34 @@ class CycleFit(NamedTuple):
     steps: Ints
     gathered: Gathered
     floor_share: float
+    period: int
+    periodic: int
+    folded: Floats  # flat [series, step of the period]
+    folded_starts: Ints
 
 
-class AnomalyWork(NamedTuple):
-    """Workspace of `remove_cycles`."""
-
-    fit: CycleFit
-    scaled: Floats  # [step]
-    varying: Floats  # [step] 1 where valid and in a season that varies, else 0
-    everywhere: Floats  # [step] ones
-    weights: Floats  # [function]
-    seen: Floats  # [group] its first value
-    repeats: Ints  # [group] how often it has had that value; -1 once it has had another
-
-
-def new_cycle_fit(calendar: Calendar, floor_share: float = _TEST_FLOOR) -> CycleFit:
+def new_cycle_fit(calendar: Calendar, series: int, floor_share: float) -> CycleFit:
+    """A function is left out where earlier ones explain all but ``floor_share`` of it."""
     functions, steps = calendar.basis.shape
+    period = calendar.period if calendar.periodic else 0
     return CycleFit(
         basis=calendar.basis.ravel(),
         whole_products=calendar.products,
         starts=np.arange(functions) * steps,
         shifted=np.zeros(functions, np.int64),
         functions=np.arange(functions),
-        table=new_elimination(functions + 2, functions),
+        table=new_elimination(functions + series, functions),
         fitted=np.full(steps, -1.0),
         outer=np.full(steps, -1.0),
         outer_products=np.zeros((functions, functions)),
         steps=np.zeros(steps + 1, np.int64),
         gathered=new_gathered(functions),
         floor_share=floor_share,
+        period=calendar.period,
+        periodic=calendar.periodic,
+        folded=np.zeros(series * period),
+        folded_starts=np.arange(series) * period,
     )
-
-
-def new_anomaly_work(calendar: Calendar) -> AnomalyWork:
-    functions, steps = calendar.basis.shape
-    groups = max(calendar.season.max(), calendar.phase.max()) + 1
-    return AnomalyWork(
-        fit=new_cycle_fit(calendar, _SERIES_FLOOR),
-        scaled=np.zeros(steps),
-        varying=np.zeros(steps),
-        everywhere=np.ones(steps),
-        weights=np.zeros(functions),
-        seen=np.zeros(groups),
-        repeats=np.zeros(groups, np.int64),
-    )
-
-
-@kernel
-def remove_cycles(calendar: Calendar, work: AnomalyWork, precision: float, series: Floats) -> None:
-    """Replace each series by its anomalies. ``precision`` is that of the values as stored.
-
-    Seasons in which a series never varies become exact zeros, and so does a series that is nothing
-    but its cycle and rounding noise. One with no more steps than the fit needs becomes NaN.
-    """
-    fit, scaled, varying = work.fit, work.scaled, work.varying
-    functions, length = calendar.basis.shape
-    seasons = _count_groups(calendar.season)
-    phases = _count_groups(calendar.phase)
-    for values in series:
-        count, mean, spread = standardise(values, scaled)
-        if spread == 0.0 or _repeats_yearly(work, calendar.phase, phases, values, count):
-            for t in range(length):
-                values[t] *= 0.0
-            continue
-        for t in range(length):
-            varying[t] = 1.0 if values[t] == values[t] else 0.0
-        if _find_frozen(work, calendar.season, seasons, values):
-            for t in range(length):
-                if work.repeats[calendar.season[t]] > 1:
-                    varying[t] = scaled[t] = 0.0
-
-        rank = fit_steps(fit, work.everywhere, varying)
-        load_series(fit, scaled, fit.functions[:1], 0, length)
-        eliminate(fit.table, functions, functions)
-        regression_weights(fit.table, functions, functions, work.weights)
-        subtract_columns(scaled, fit.basis, fit.starts, work.weights)
-
-        size = 0.0
-        for t in range(length):
-            size += abs(scaled[t]) * varying[t]
-        noise = max(1e-6, precision * (1.0 + abs(mean) / spread))
-        unit = np.nan if rank >= count else spread if size > noise * count else 0.0
-        for t in range(length):
-            values[t] = scaled[t] * varying[t] * unit if values[t] == values[t] else np.nan
 
 
 @routine
@@ -162,30 +102,56 @@ def fit_steps(fit: CycleFit, outer: Floats, chosen: Floats) -> int:
     return table.rank[functions]
 
 
-@inlined
-def load_series(fit: CycleFit, values: Floats, starts: Ints, first: int, length: int) -> None:
-    """Put one or two series, zero off the fitted steps, in the columns after the basis."""
+@routine
+def project(
+    fit: CycleFit, place: int, values: Floats, starts: Ints, first: int, length: int
+) -> None:
+    """Regress series on the basis, as the table's extra columns from ``place`` on.
+
+    They cover ``length`` steps from ``first``, and are zero off the fitted steps.
+    """
     functions, table = len(fit.functions), fit.table
     for i in range(functions):
         fit.shifted[i] = fit.starts[i] + first
-    for column in range(functions, functions + 2):
-        table.reached[column] = 0
-        for i in range(functions + 2):
-            table.products[column, i] = 0.0
-    rows = table.products[functions:]
-    add_products(rows, 0, 1.0, values, starts, fit.basis, fit.shifted, length, lower=False)
+    rows = table.products[functions + place : functions + place + len(starts)]
+    for row in rows:
+        for i in range(functions):
+            row[i] = 0.0
+    if fit.periodic:
+        # Against functions that repeat, a series can be summed over its periods first.
+        period, folds = min(fit.period, length), fit.folded_starts[: len(starts)]
+        for k in range(len(starts)):
+            _fold(fit.folded[folds[k] : folds[k] + period], values[starts[k] : starts[k] + length])
+        repeating = fit.shifted[: fit.periodic]
+        add_products(rows, 0, 1.0, fit.folded, folds, fit.basis, repeating, period, lower=False)
+    others = fit.shifted[fit.periodic :]
+    add_products(rows, fit.periodic, 1.0, values, starts, fit.basis, others, length, lower=False)
+    eliminate_together(table, functions + place, len(starts), functions)
 
 
-@routine
-def cyclic_parts(
-    fit: CycleFit, pair: Floats, starts: Ints, first: int, length: int
-) -> tuple[float, float, float]:
-    """The shares of Σx², Σy² and Σxy that the basis explains, for a pair of series."""
-    x = len(fit.functions)
-    load_series(fit, pair, starts, first, length)
-    xx = -eliminate(fit.table, x, x)
-    yy = -eliminate(fit.table, x + 1, x)
-    return xx, yy, -residual_product(fit.table, x + 1, x, x)
+@inlined
+def _fold(sums: Floats, values: Floats) -> None:
+    copy_into(sums, values)
+    for first in range(len(sums), len(values), len(sums)):
+        stretch = values[first : first + len(sums)]
+        for t in range(len(stretch)):
+            sums[t] += stretch[t]
+
+
+@inlined
+def subtract_fit(fit: CycleFit, weights: Floats, values: Floats) -> None:
+    """Subtract a weighted sum of the basis from a whole record."""
+    periodic = fit.periodic
+    subtract_columns(values, fit.basis, fit.starts[periodic:], weights[periodic:])
+    if periodic:
+        cycle = fit.folded[: fit.period]
+        for t in range(len(cycle)):
+            cycle[t] = 0.0
+        subtract_columns(cycle, fit.basis, fit.starts[:periodic], weights)
+        for first in range(0, len(values), len(cycle)):
+            stretch = values[first : first + len(cycle)]
+            for t in range(len(stretch)):
+                stretch[t] += cycle[t]
 
 
 @routine
@@ -217,48 +183,3 @@ def _differ(a: Floats, b: Floats) -> bool:
     for t in range(len(a)):
         distance += abs(a[t] - b[t])
     return distance > 0
-
-
-@routine
-def _count_groups(group: Ints) -> int:
-    most = 0
-    for label in group:
-        most = max(most, label)
-    return most + 1
-
-
-@inlined
-def _repeats_yearly(
-    work: AnomalyWork, phase: Ints, phases: int, values: Floats, count: int
-) -> bool:
-    """Whether every year is a copy of the first, however sharp its cycle."""
-    return count >= 1.5 * phases and _tally(work.seen, work.repeats, phase, phases, values, 1) == 0
-
-
-@inlined
-def _find_frozen(work: AnomalyWork, season: Ints, seasons: int, values: Floats) -> bool:
-    """Whether some season never varies; ``work.repeats`` then tells which."""
-    return _tally(work.seen, work.repeats, season, seasons, values, seasons) < seasons
-
-
-@routine
-def _tally(
-    seen: Floats, repeats: Ints, group: Ints, groups: int, values: Floats, enough: int
-) -> int:
-    """Count the groups in which the values vary, stopping at ``enough``."""
-    for label in range(groups):
-        repeats[label] = 0
-    varying = 0
-    for t in range(len(values)):
-        label, value = group[t], values[t]
-        if np.isnan(value) or repeats[label] < 0:
-            continue
-        if repeats[label] == 0 or value == seen[label]:
-            seen[label] = value
-            repeats[label] += 1
-        else:
-            repeats[label] = -1
-            varying += 1
-            if varying == enough:
-                break
-    return varying

@@ -11,6 +11,7 @@ import numpy as np
 from xcausal.kernels.compiling import Floats, Ints, inlined
 
 _DEPTH, _CLOCK = 0, 1
+_SHORT = 8
 
 
 class Elimination(NamedTuple):
@@ -60,15 +61,15 @@ def condition_on(table: Elimination, conditions: Ints) -> int:
     while shared < most and table.stack[shared] == conditions[shared]:
         shared += 1
     for level in range(shared, len(conditions)):
-        column = conditions[level]
+        column, at = conditions[np.uint64(level)], np.uint64(level)
         pivot = eliminate(table, column, level)
-        independent = pivot > table.floor[column]
+        independent = pivot > table.floor[np.uint64(column)]
         table.counters[_CLOCK] += 1
         table.counters[_DEPTH] = level + 1
-        table.stack[level] = column
-        table.stacked_at[level] = table.counters[_CLOCK]
-        table.inverse_pivot[level] = 1.0 / pivot if independent else 0.0
-        table.rank[level + 1] = table.rank[level] + independent
+        table.stack[at] = column
+        table.stacked_at[at] = table.counters[_CLOCK]
+        table.inverse_pivot[at] = 1.0 / pivot if independent else 0.0
+        table.rank[np.uint64(level + 1)] = table.rank[at] + independent
     return table.rank[len(conditions)]
 
 
@@ -95,11 +96,28 @@ def eliminate(table: Elimination, column: int, depth: int) -> float:
 
 
 @inlined
+def eliminate_together(table: Elimination, first: int, count: int, depth: int) -> None:
+    """Fill the loadings and slopes of new columns, level by level so that their sums overlap."""
+    for level in range(depth):
+        for column in range(first, first + count):
+            loading = residual_product(table, column, table.stack[level], level)
+            table.loading[np.uint64(column), level] = loading
+            table.slope[np.uint64(column), level] = loading * table.inverse_pivot[level]
+
+
+@inlined
 def residual_product(table: Elimination, row: int, column: int, depth: int) -> float:
     """The product of two eliminated columns' residuals. Reads ``products[row, column]``."""
     a, b = np.uint64(row), np.uint64(column)
     product = table.products[a, b]
-    for level in range(depth):
+    if depth > _SHORT:
+        for level in range(depth):
+            product -= table.loading[a, level] * table.slope[b, level]
+        return product
+    # A loop with a fixed bound unrolls, which beats vectorising so few terms.
+    for level in range(_SHORT):
+        if level == depth:
+            break
         product -= table.loading[a, level] * table.slope[b, level]
     return product
 

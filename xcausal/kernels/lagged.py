@@ -127,6 +127,11 @@ def row_count(cell: Lagged) -> int:
 
 
 @inlined
+def usable_count(cell: Lagged) -> int:
+    return cell.counters[_ROWS] - cell.counters[_DROPPED]
+
+
+@inlined
 def has_gaps(cell: Lagged) -> bool:
     return cell.counters[_GAPS] > 0
 

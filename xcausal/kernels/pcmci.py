@@ -26,18 +26,37 @@ def pcmci_cells(
         prepare(test, series, cell, where[cell])
         select_parents(test, work)
         for effect in links.effects:
-            for cause in range(variables):
-                for lag in range(links.tau_min, mci.tau_max + 1):
-                    # Both directions at lag 0 are one test, made for the earlier effect.
-                    mirrored = lag == 0 and is_wanted(links, effect, cause, lag)
-                    if not is_wanted(links, cause, effect, lag) or (mirrored and cause < effect):
-                        continue
-                    count = mci_conditions(work, mci, cause, effect, lag, 0)
-                    conditions = work.conditions[:count]
-                    outcome = measure(test, lag * variables + cause, effect, conditions)
-                    record(links, cell, cause, effect, lag, outcome)
-                    if mirrored:
-                        record(links, cell, effect, cause, lag, outcome)
+            for k in range(_order_links(work, mci, links.tau_min, effect)):
+                lag, cause = work.lag[work.order[k]], work.variable[work.order[k]]
+                # Both directions at lag 0 are one test, made for the earlier effect.
+                mirrored = lag == 0 and is_wanted(links, effect, cause, lag)
+                if not is_wanted(links, cause, effect, lag) or (mirrored and cause < effect):
+                    continue
+                count = mci_conditions(work, mci, cause, effect, lag, 0)
+                outcome = measure(test, lag * variables + cause, effect, work.conditions[:count])
+                record(links, cell, cause, effect, lag, outcome)
+                if mirrored:
+                    record(links, cell, effect, cause, lag, outcome)
+
+
+@inlined
+def _order_links(work: Selection, mci: Mci, tau_min: int, effect: int) -> int:
+    """List the links into an effect with its parents last, weakest first.
+
+    All other tests begin with the same conditions, and so share their factorisation.
+    """
+    variables, count = len(work.parents), 0
+    first, stop = tau_min * variables, (mci.tau_max + 1) * variables
+    parents = work.parents[effect, : work.parent_count[effect]]
+    add_conditions(work, 0, parents, 0)
+    for column in range(first, stop):
+        work.order[count] = column
+        count += not work.marked[column]
+    unmark_conditions(work, len(parents))
+    for k in range(len(parents) - 1, -1, -1):
+        work.order[count] = parents[k]
+        count += first <= parents[k] < stop
+    return count
 
 
 @inlined

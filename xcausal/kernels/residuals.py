@@ -1,4 +1,4 @@
-"""What a partial correlation needs from its residual series to hold its error rate."""
+"""κ: the factor by which uneven noise inflates the variance of a correlation."""
 
 from typing import NamedTuple
 
@@ -6,134 +6,143 @@ import numpy as np
 
 from xcausal.kernels.compiling import Floats, Ints, inlined, routine
 from xcausal.kernels.crossproducts import CrossProducts
-from xcausal.kernels.cycles import Calendar, CycleFit, cyclic_parts, fit_steps, new_cycle_fit
+from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.elimination import regression_weights
-from xcausal.kernels.lagged import Shape, row_span
-from xcausal.kernels.products import copy_into, subtract_columns
-
-# With less than this share left after removing cycle and trend, a residual was nothing else.
-_CYCLIC_NOISE = 1e-9
+from xcausal.kernels.lagged import Lagged, Shape, row_span
 
 
 class Residuals(NamedTuple):
-    """Workspace of `calibrate`."""
+    """Workspace of `noise_inflation`."""
 
-    pair: Floats  # flat [2, step]: the residuals of x and y, zero off the usable steps
-    pair_starts: Ints
-    starts: Ints  # [condition]
-    weights: Floats  # [condition]
-    fit: CycleFit
+    pair: Floats  # [2, step] the residuals of x and y, zero off the usable steps
+    weights: Floats  # [2, condition]
     season: Ints  # [step]
+    by_step: Floats  # [3, step of the period] steps, Σx², Σy²
     by_season: Floats  # [season, 4] steps, Σx², Σy², and padding
-    robust: bool
 
 
-def new_residuals(shape: Shape, calendar: Calendar, robust: bool) -> Residuals:
+def new_residuals(shape: Shape, calendar: Calendar) -> Residuals:
+    # Pooled records need not be whole years long, so their seasons do not repeat.
+    period = calendar.period if shape.records == 1 else shape.steps
     return Residuals(
-        pair=np.zeros(2 * shape.steps),
-        pair_starts=np.zeros(2, np.int64),
-        starts=np.zeros(shape.columns + 1, np.int64),
-        weights=np.zeros(shape.columns + 1),
-        fit=new_cycle_fit(calendar),
+        pair=np.zeros((2, shape.steps)),
+        weights=np.zeros((2, shape.columns + 4)),
         season=np.tile(calendar.season, shape.records),
+        by_step=np.zeros((3, period)),
         by_season=np.zeros((calendar.season.max() + 1, 4)),
-        robust=robust,
     )
 
 
 @routine
-def calibrate(work: Residuals, cross: CrossProducts, depth: int) -> tuple[float, float, int, float]:
-    """Redo the test just made on its residuals, with cycle and trend as further conditions.
-
-    Returns r², the residuals' product, the degrees of freedom that this spent, and the factor by
-    which uneven noise inflates the variance of r.
-    """
+def noise_inflation(work: Residuals, cross: CrossProducts, depth: int) -> float:
+    """κ of the test just made, which had ``depth`` conditions, the constant included."""
     cell = cross.cell
     first, stop = row_span(cell)
-    steps, length = len(cell.rows), cell.shape.length
-    x, y, usable = (
-        work.pair[first:stop],
-        work.pair[steps + first : steps + stop],
-        cell.usable[first:],
-    )
-    for k in range(depth):
-        work.starts[k] = cell.starts[cross.terms[k]] + first
-    for term, residual in ((depth, x), (depth + 1, y)):
-        regression_weights(cross.table, cross.places[term], depth, work.weights)
-        copy_into(residual, cell.values[cell.starts[cross.terms[term]] + first :])
-        subtract_columns(residual, cell.values, work.starts[:depth], work.weights)
-    xx, yy, xy, x4, y4 = _mask_and_sum(x, y, usable)
-
-    inflation = 1.0
-    if work.robust:
-        seasonal = seasonal_inflation(x, y, usable, work.season[first:], work.by_season)
-        if x4 * yy * yy >= y4 * xx * xx:
-            inflation = max(seasonal, tail_inflation(x, y, usable, xx, xy))
-        else:
-            inflation = max(seasonal, tail_inflation(y, x, usable, yy, xy))
-
-    x_noise, y_noise, spent = _CYCLIC_NOISE * xx, _CYCLIC_NOISE * yy, 0
-    if len(work.fit.functions):
-        for begin in range(first - first % length, stop, length):
-            end = begin + length
-            spent += fit_steps(work.fit, cell.rows[begin:end], cell.usable[begin:end])
-            low, high = max(first, begin), min(stop, end)
-            work.pair_starts[0], work.pair_starts[1] = low, steps + low
-            parts = cyclic_parts(work.fit, work.pair, work.pair_starts, low - begin, high - low)
-            xx, yy, xy = xx - parts[0], yy - parts[1], xy - parts[2]
-        spent = max(spent - 1, 0)  # the constant was a condition already
-    if yy <= y_noise:
-        return 0.0, 0.0, spent, inflation
-    return min(xy * xy / (xx * yy), 1.0) if xx > x_noise else np.nan, xy, spent, inflation
+    x, y, usable = work.pair[0, first:stop], work.pair[1, first:stop], cell.usable[first:stop]
+    for side in range(2):
+        regression_weights(cross.table, cross.places[depth + side], depth, work.weights[side])
+    _form_residuals(work, cell, cross.terms, depth)
+    return uneven_noise(x, y, usable, work.season[first:], work.by_step, work.by_season)
 
 
 @inlined
-def _mask_and_sum(x: Floats, y: Floats, usable: Floats) -> tuple[float, float, float, float, float]:
-    xx = yy = xy = x4 = y4 = 0.0
+def _form_residuals(work: Residuals, cell: Lagged, terms: Ints, depth: int) -> None:
+    """Both at once, four conditions to a pass."""
+    first, stop = row_span(cell)
+    x, y = work.pair[0, first:stop], work.pair[1, first:stop]
+    u, v = work.weights[0], work.weights[1]
+    x0 = cell.values[cell.starts[terms[depth]] + first :]
+    y0 = cell.values[cell.starts[terms[depth + 1]] + first :]
+    x_mean, y_mean = u[0], v[0]
+    for t in range(len(x)):
+        x[t], y[t] = x0[t] - x_mean, y0[t] - y_mean
+    for k in range(depth, depth + 3):
+        u[k] = v[k] = 0.0
+    for k in range(1, depth, 4):
+        a = cell.values[cell.starts[terms[k]] + first :]
+        b = cell.values[cell.starts[terms[min(k + 1, depth)]] + first :]
+        c = cell.values[cell.starts[terms[min(k + 2, depth)]] + first :]
+        d = cell.values[cell.starts[terms[min(k + 3, depth)]] + first :]
+        ua, ub, uc, ud, va, vb, vc, vd = (
+            u[k],
+            u[k + 1],
+            u[k + 2],
+            u[k + 3],
+            v[k],
+            v[k + 1],
+            v[k + 2],
+            v[k + 3],
+        )
+        for t in range(len(x)):
+            at, bt, ct, dt = a[t], b[t], c[t], d[t]
+            x[t] -= ua * at + ub * bt + uc * ct + ud * dt
+            y[t] -= va * at + vb * bt + vc * ct + vd * dt
+
+
+@routine
+def uneven_noise(
+    x: Floats, y: Floats, usable: Floats, season: Ints, by_step: Floats, by_season: Floats
+) -> float:
+    """κ of two residual series, which are set to zero off the usable steps."""
+    xy = x4 = y4 = 0.0
     for t in range(len(x)):
         a, b = x[t] * usable[t], y[t] * usable[t]
         x[t], y[t] = a, b
-        xx += a * a
-        yy += b * b
         xy += a * b
         x4 += (a * a) * (a * a)
         y4 += (b * b) * (b * b)
-    return xx, yy, xy, x4, y4
-
-
-@routine
-def seasonal_inflation(x: Floats, y: Floats, usable: Floats, season: Ints, sums: Floats) -> float:
-    """mean(u v) / (mean u · mean v), where u and v are the two variances by season."""
-    for label in range(len(sums)):
-        sums[label, 0] = sums[label, 1] = sums[label, 2] = 0.0
-    for t in range(len(x)):
-        row = sums[np.uint64(season[t])]
-        a, b, step = x[t], y[t], usable[t]
-        row[0] += step
-        row[1] += a * a
-        row[2] += b * b
+    _sum_by_season(x, y, usable, season, by_step, by_season)
     steps = xx = yy = together = 0.0
-    for label in range(len(sums)):
-        steps += sums[label, 0]
-        xx += sums[label, 1]
-        yy += sums[label, 2]
-        together += sums[label, 1] * sums[label, 2] / max(sums[label, 0], 1.0)
-    return steps * together / (xx * yy)
+    for sums in by_season:
+        count, u, v = sums[0], sums[1], sums[2]
+        steps += count
+        xx += u
+        yy += v
+        together += u * v / max(count, 1.0)
+    # mean(u v) / (mean u · mean v), where u and v are the two variances by season.
+    seasonal = together / (xx * yy)
+    if x4 * yy * yy < y4 * xx * xx:
+        x, y, xx, yy = y, x, yy, xx
+    return steps * max(seasonal, _tail_share(x, y, xx, yy, xy))
 
 
-@routine
-def tail_inflation(heavy: Floats, other: Floats, usable: Floats, hh: float, ho: float) -> float:
-    """mean(x² e² / (1 - h)²) / (mean x² · mean e²), with e the other residual given x.
+@inlined
+def _sum_by_season(
+    x: Floats, y: Floats, usable: Floats, season: Ints, by_step: Floats, by_season: Floats
+) -> None:
+    """First over the periods, which vectorises, and then within one."""
+    period = min(by_step.shape[1], len(x))
+    count, xx, yy = by_step[0], by_step[1], by_step[2]
+    for t in range(period):
+        count[t] = xx[t] = yy[t] = 0.0
+    for first in range(0, len(x), period):
+        a, b, kept = x[first : first + period], y[first:], usable[first:]
+        for t in range(len(a)):
+            count[t] += kept[t]
+        for t in range(len(a)):
+            xx[t] += a[t] * a[t]
+        for t in range(len(a)):
+            yy[t] += b[t] * b[t]
+    for sums in by_season:
+        sums[0] = sums[1] = sums[2] = 0.0
+    for t in range(period):
+        sums = by_season[np.uint64(season[t])]
+        sums[0] += count[t]
+        sums[1] += xx[t]
+        sums[2] += yy[t]
+
+
+@inlined
+def _tail_share(heavy: Floats, other: Floats, hh: float, oo: float, ho: float) -> float:
+    """Σ x² e² / (1 - h)² / (Σx² Σe²), with x the heavier-tailed residual and e the other given x.
 
     Dividing by one minus the leverage h lets a lone shower be judged without its own pull on the
     slope; taking e rather than the other residual itself keeps the power against real links.
     """
-    slope, inverse = ho / hh, 1.0 / hh
-    steps = ee = together = 0.0
+    slope, whole = ho / hh, hh * (1.0 + 1e-12)
+    together = 0.0
     for t in range(len(heavy)):
-        error = other[t] - slope * heavy[t]
-        left_out = heavy[t] * error / (1.0 + 1e-12 - heavy[t] * heavy[t] * inverse)
-        steps += usable[t]
-        ee += error * error
+        x = heavy[t]
+        left_out = x * (other[t] - slope * x) / (whole - x * x)
         together += left_out * left_out
-    return steps * together / (hh * ee) if ee > 0 else 1.0
+    return together * hh / max(oo - slope * ho, 1e-15 * oo)

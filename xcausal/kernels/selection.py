@@ -27,6 +27,9 @@ class Selection(NamedTuple):
     trial_count: Ints  # [level]
     strength: Floats  # [k] each candidate's smallest so far
     conditions: Ints
+    order: Ints  # columns, in the order of testing
+    lag: Ints  # [column]
+    variable: Ints  # [column]
     marked: Bools  # [column] all False between uses
 
 
@@ -47,6 +50,9 @@ def new_selection(
         trial_count=np.zeros(len(alphas), np.int64),
         strength=np.zeros(candidates),
         conditions=np.zeros(columns + 1, np.int64),
+        order=np.zeros(columns + 1, np.int64),
+        lag=np.arange(columns) // variables,
+        variable=np.arange(columns) % variables,
         marked=np.zeros(columns, np.bool_),
     )
 

@@ -7,8 +7,8 @@ from xcausal.kernels.compiling import Codes, Floats, Ints, inlined, kernel, rout
 from xcausal.kernels.flags import Status
 from xcausal.kernels.student import MIN_DOF
 
-# Cells read together: in a time-first block they share their cache lines.
-_TILE = 16
+# Stamps read together: few enough to stream from a time-first block, enough to fill cache lines.
+_STAMPS = 8
 
 
 @kernel
@@ -17,13 +17,15 @@ def gather_series(block: NDArray, cells: Ints, slots: Ints, fills: Floats, out: 
     plain = np.inf  # any value of smaller magnitude is real
     for fill in fills:
         plain = min(plain, abs(fill))
-    for first in range(0, len(cells), _TILE):
-        tile, rows = cells[first : first + _TILE], out[first : first + _TILE]
-        for stamp in range(len(slots)):
-            slot = np.uint64(slots[stamp])
-            for k in range(len(tile)):
-                value = np.float64(block[np.uint64(tile[k]), stamp])
-                rows[k, slot] = _unless_fill(value, fills) if abs(value) >= plain else value
+    for first in range(0, len(slots), _STAMPS):
+        places = slots[first : first + _STAMPS]
+        for k in range(len(cells)):
+            stored = block[cells[k], first:]
+            for stamp in range(len(places)):
+                value = np.float64(stored[stamp])
+                out[k, np.uint64(places[stamp])] = (
+                    _unless_fill(value, fills) if abs(value) >= plain else value
+                )
 
 
 @inlined

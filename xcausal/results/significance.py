@@ -111,7 +111,7 @@ def draw_maps(
     max_strength, dominant_lag = np.empty((2, *pair_pvalue.shape), np.float32)
     driver = np.empty((len(pvalue), pvalue.shape[2]), np.int16)
     strongest_links(
-        np.require(strength, requirements="CW"),
+        np.require(strength, requirements=["C", "W"]),
         np.ascontiguousarray(shown),
         np.ascontiguousarray(pair_passes),
         np.ascontiguousarray(driver_passes),

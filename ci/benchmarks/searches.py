@@ -1,0 +1,84 @@
+"""CPU time per cell of the graph searches, through the accessor, beside tigramite."""
+
+import time
+from typing import NamedTuple
+
+import dask
+import numpy as np
+import xarray as xr
+
+import xcausal  # noqa: F401
+from ci.benchmarks.measuring import cpu_seconds, duration, print_table, wall_seconds
+from tests.models import dataset, random_system, with_gaps
+from tests.peer import TEXTBOOK, tigramite
+
+
+class Workload(NamedTuple):
+    variables: int = 4
+    steps: int = 408
+    tau_max: int = 3
+    cells: int = 20_000
+    peer_cells: int = 20
+    pc_alpha: float | None = 0.2
+    gaps: bool = False
+    method: str = "pcmci"
+
+
+WORKLOADS = {
+    "monthly": Workload(),
+    "monthly-aic": Workload(pc_alpha=None),
+    "monthly-gaps": Workload(gaps=True),
+    "daily": Workload(5, 4018, 10, cells=2000, peer_cells=4),
+    "wide": Workload(10, 1000, 25, cells=100, peer_cells=1),
+}
+
+
+def make_data(load: Workload) -> tuple[xr.Dataset, xr.DataArray | None]:
+    """Stable autoregressions with a few cross links, in float32 and with time first."""
+    rng = np.random.default_rng(2027)
+    systems = [
+        random_system(rng, load.variables, load.steps, load.cells // 20, load.method != "pcmci")
+        for _ in range(20)
+    ]
+    # Interleaved, so that any few cells are of different systems.
+    series = {k: np.stack([s[k] for s in systems], -1).reshape(load.steps, -1) for k in systems[0]}
+    ds = dataset(series, "MS" if load.steps < 500 else "D").astype(np.float32)
+    if not load.gaps:
+        return ds, None
+    return with_gaps(rng, ds, 0.05), ds.time.dt.month.isin(range(4, 10))
+
+
+def compare(name: str, load: Workload) -> list[list[str]]:
+    ds, where = make_data(load)
+    settings = {"tau_max": load.tau_max, "pc_alpha": load.pc_alpha}
+    start = time.process_time()
+    cells = [ds.isel(cell=k) for k in range(load.peer_cells)]
+    theirs = np.stack(
+        [tigramite(c, where, load.method, **settings)["val_matrix"] for c in cells], -1
+    )
+    peer = (time.process_time() - start) / load.peer_cells
+
+    method = getattr(ds.causal, load.method)
+    ours = method(where=where, **settings, **TEXTBOOK).strength[..., : load.peer_cells]
+    calls = {name: TEXTBOOK}
+    if name in ("monthly", "monthly-gaps", "daily"):
+        calls |= {f"{name}, defaults": {}, f"{name}, defaults, one target": {"target": "a"}}
+    rows = []
+    for label, options in calls.items():
+        each = cpu_seconds(lambda o=options: method(where=where, **settings, **o)) / load.cells
+        apart = f"{np.nanmax(abs(ours - theirs)):.0e}" if options is TEXTBOOK else ""
+        rows.append([label, duration(peer), duration(each), f"{peer / each:,.0f}", apart])
+    return rows
+
+
+def run() -> None:
+    header = ["Workload", "tigramite", "xcausal", "Ratio", "Largest difference"]
+    with dask.config.set(num_workers=1):
+        print_table(header, (row for item in WORKLOADS.items() for row in compare(*item)))
+
+    ds, _ = make_data(Workload(cells=60_000))
+    seconds = []
+    for cores in (1, 2):
+        with dask.config.set(num_workers=cores):
+            seconds.append(wall_seconds(lambda: ds.causal.pcmci("a")))
+    print(f"Two cores are {seconds[0] / seconds[1]:.2f} times as fast as one.\n")
