@@ -11,6 +11,7 @@ from xcausal.engine.estimate import estimate
 from xcausal.engine.save import save
 from xcausal.methods.anomalies import anomalies
 from xcausal.methods.pcmci import pcmci
+from xcausal.methods.pcmciplus import pcmciplus
 from xcausal.plot import Plots
 from xcausal.results.export import to_dataframe, to_networkx, to_tigramite
 from xcausal.results.summary import summary
@@ -43,6 +44,7 @@ class CausalAccessor:
 
     # On data
     pcmci = _bind(pcmci)
+    pcmciplus = _bind(pcmciplus)
     anomalies = _bind(anomalies)
     basin_mean = _bind(basin_mean)
 

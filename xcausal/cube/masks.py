@@ -16,7 +16,7 @@ Mask: TypeAlias = xr.DataArray | pd.Series | NDArray[np.bool_] | None
 Labels: TypeAlias = str | xr.DataArray | pd.Series | None
 
 MAX_LABELS = 1000
-_SEASONS = ["DJF", "MAM", "JJA", "SON"]
+SEASONS = ["DJF", "MAM", "JJA", "SON"]
 _DATE_PARTS = ("month", "season", "dayofyear", "hour")
 
 
@@ -146,8 +146,8 @@ def _masks_by_label(ds: xr.Dataset, labels: xr.DataArray) -> xr.DataArray:
     else:
         labels = labels.compute()
         values = sorted(pd.Series(labels.values.ravel()).dropna().unique())
-    if set(values) <= set(_SEASONS):
-        values = [season for season in _SEASONS if season in values]
+    if set(values) <= set(SEASONS):
+        values = [season for season in SEASONS if season in values]
     if not 0 < len(values) <= MAX_LABELS:
         raise ValueError(
             f"by has {len(values):,} distinct labels; it needs 1 to {MAX_LABELS:,}. "

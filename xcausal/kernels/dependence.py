@@ -6,13 +6,14 @@ class. ``x``, ``y`` and ``conditions`` are distinct columns, as `lagged` numbers
 
 from typing import Any, NamedTuple
 
-from xcausal.kernels.compiling import Floats, Ints, by_class
-
-INDEPENDENT = -1.0
+from xcausal.kernels.compiling import Floats, Ints, by_class, inlined
 
 
 class Level(NamedTuple):
-    """A significance level, with its χ² quantile for one degree of freedom."""
+    """A significance level, with its χ² quantile for one degree of freedom.
+
+    A quantile of NaN asks for true p-values; otherwise any on the right side of alpha will do.
+    """
 
     alpha: float
     chi_squared: float
@@ -27,6 +28,16 @@ class Outcome(NamedTuple):
     dof: float  # effective degrees of freedom of a correlation; NaN for other statistics
 
 
+@inlined
+def keep_outcome(row: Floats, outcome: Outcome) -> None:
+    row[0], row[1], row[2], row[3] = outcome.strength, outcome.pvalue, outcome.samples, outcome.dof
+
+
+@inlined
+def kept_outcome(row: Floats) -> Outcome:
+    return Outcome(row[0], row[1], int(row[2]), row[3])
+
+
 @by_class
 def prepare(test: Any, series: Floats, index: int, where: Floats) -> None:
     """Take in the cell ``series[:, index]``."""
@@ -34,8 +45,8 @@ def prepare(test: Any, series: Floats, index: int, where: Floats) -> None:
 
 
 @by_class
-def screen(test: Any, x: int, y: int, conditions: Ints, level: Level) -> float:
-    """A quick test for selection: the absolute strength, or `INDEPENDENT` unless significant."""
+def screen(test: Any, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
+    """A quick test, for selecting conditions."""
     raise NotImplementedError
 
 

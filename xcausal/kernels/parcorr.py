@@ -15,11 +15,11 @@ from xcausal.kernels.crossproducts import (
     set_term,
 )
 from xcausal.kernels.cycles import Calendar
-from xcausal.kernels.dependence import INDEPENDENT, Level, Outcome, measure, misfit, prepare, screen
+from xcausal.kernels.dependence import Level, Outcome, measure, misfit, prepare, screen
 from xcausal.kernels.elimination import condition_on, eliminate, residual_product
 from xcausal.kernels.lagged import Shape, load_cell
 from xcausal.kernels.residuals import Residuals, new_residuals, noise_inflation
-from xcausal.kernels.student import MIN_DOF, correlation_pvalue, is_significant
+from xcausal.kernels.student import MIN_DOF, correlation_pvalue, deciding_pvalue
 
 # Where conditions leave less than this share of a variable, traces of the cycle start to matter.
 _PERSISTENT_SHARE = 0.1
@@ -57,7 +57,7 @@ def _prepare(test: ParCorr, series: Floats, index: int, where: Floats) -> None:
 
 
 @screen.register(ParCorr)
-def _screen(test: ParCorr, x: int, y: int, conditions: Ints, level: Level) -> float:
+def _screen(test: ParCorr, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
     deseason = False
     while True:
         found = _correlate(test.cross, x, y, conditions, deseason)
@@ -65,10 +65,11 @@ def _screen(test: ParCorr, x: int, y: int, conditions: Ints, level: Level) -> fl
             break
         deseason = True
     dof = found.dof - found.rough * test.leverage * found.samples
-    if dof < MIN_DOF or not found.r_squared > 0:
-        return INDEPENDENT
-    passes = is_significant(found.r_squared, dof, level.alpha, level.chi_squared)
-    return math.sqrt(found.r_squared) if passes else INDEPENDENT
+    if dof < MIN_DOF or np.isnan(found.r_squared):
+        return Outcome(np.nan, np.nan, 0, np.nan)
+    strength = math.copysign(math.sqrt(found.r_squared), found.product)
+    pvalue = deciding_pvalue(found.r_squared, dof, level.chi_squared)
+    return Outcome(strength, pvalue, found.samples, dof)
 
 
 @measure.register(ParCorr)

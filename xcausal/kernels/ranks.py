@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.compiling import Floats, Ints, inlined, kernel, routine
 
 
 @routine
@@ -58,3 +58,12 @@ def rank_series(values: Floats, out: Floats, order: Ints, spare: Ints) -> int:
             out[order[k]] = 0.5 * (first + stop + 1)
         first = stop
     return count
+
+
+@kernel
+def rank_shares(series: Floats, order: Ints, spare: Ints) -> None:
+    """Replace each series by its ranks over one more than their number."""
+    for values in series:
+        scale = 1.0 / (rank_series(values, values, order, spare) + 1)
+        for t in range(len(values)):
+            values[t] *= scale

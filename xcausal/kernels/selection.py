@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import chdtri
 
 from xcausal.kernels.compiling import Bools, Codes, Floats, Ints, inlined, routine
-from xcausal.kernels.dependence import INDEPENDENT, Level, misfit, screen
+from xcausal.kernels.dependence import Level, keep_outcome, misfit, screen
 from xcausal.kernels.flags import Prior
 
 # The level at which a dropped candidate is taken back.
 _RECALL_ALPHA = 0.01
+_DROPPED = -1.0
 
 
 class Selection(NamedTuple):
@@ -23,6 +24,7 @@ class Selection(NamedTuple):
     max_conditions: int
     parents: Ints  # [effect, k] columns, strongest first
     parent_count: Ints  # [effect]
+    outcomes: Floats  # [effect, column, 4] the test that dropped each candidate
     trials: Ints  # [level, k] the parents found at each level
     trial_count: Ints  # [level]
     strength: Floats  # [k] each candidate's smallest so far
@@ -34,11 +36,19 @@ class Selection(NamedTuple):
 
 
 def new_selection(
-    prior: Codes, columns: int, alphas: Sequence[float], max_conditions: int, recall: bool
+    prior: Codes,
+    columns: int,
+    alphas: Sequence[float],
+    max_conditions: int,
+    recall: bool,
+    reported: bool = False,
 ) -> Selection:
-    """``prior[effect, column]`` covers the lags from which parents may come."""
+    """``prior[effect, column]`` covers the lags from which parents may come.
+
+    Where the tests of dropped candidates are ``reported``, they get true p-values.
+    """
     variables, candidates = prior.shape
-    levels = np.array([(alpha, chdtri(1, alpha)) for alpha in alphas])
+    levels = np.array([(alpha, np.nan if reported else chdtri(1, alpha)) for alpha in alphas])
     return Selection(
         prior=prior,
         levels=levels,
@@ -46,6 +56,7 @@ def new_selection(
         max_conditions=max_conditions,
         parents=np.zeros((variables, candidates), np.int64),
         parent_count=np.zeros(variables, np.int64),
+        outcomes=np.zeros((variables, candidates, 4)),
         trials=np.zeros((len(alphas), candidates), np.int64),
         trial_count=np.zeros(len(alphas), np.int64),
         strength=np.zeros(candidates),
@@ -93,9 +104,12 @@ def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: I
                 if k + 1 < q:
                     conditions[k + 1] = candidates[k + 1]
             if prior[candidates[k]] != Prior.REQUIRED.value:
-                strength[k] = min(
-                    strength[k], screen(test, candidates[k], effect, conditions, level)
-                )
+                outcome = screen(test, candidates[k], effect, conditions, level)
+                if outcome.pvalue <= level.alpha:
+                    strength[k] = min(strength[k], abs(outcome.strength))
+                else:
+                    strength[k] = _DROPPED
+                    keep_outcome(work.outcomes[effect, candidates[k]], outcome)
         count = _rank_survivors(candidates, strength, count)
         q += 1
     return count
@@ -107,7 +121,7 @@ def _rank_survivors(candidates: Ints, strength: Floats, count: int) -> int:
     kept = 0
     for k in range(count):
         column, value = candidates[k], strength[k]
-        if value == INDEPENDENT:
+        if value == _DROPPED:
             continue
         place = kept
         while place > 0 and strength[place - 1] < value:
@@ -141,12 +155,12 @@ def _recall(test: Any, work: Selection, effect: int, count: int) -> int:
     parents, prior = work.parents[effect], work.prior[effect]
     while count <= work.max_conditions:
         add_conditions(work, 0, parents[:count], 0)
-        best, strongest = -1, INDEPENDENT
+        best, strongest = -1, _DROPPED
         for column in range(len(work.parents), len(prior)):
             if prior[column] != Prior.FORBIDDEN.value and not work.marked[column]:
-                strength = screen(test, column, effect, parents[:count], work.recall_level)
-                if strength > strongest:
-                    best, strongest = column, strength
+                outcome = screen(test, column, effect, parents[:count], work.recall_level)
+                if outcome.pvalue <= work.recall_level.alpha and abs(outcome.strength) > strongest:
+                    best, strongest = column, abs(outcome.strength)
         unmark_conditions(work, count)
         if best < 0:
             break

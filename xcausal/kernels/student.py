@@ -56,11 +56,11 @@ def _power_series(r_squared: float, dof: float) -> float:
 
 
 @inlined
-def is_significant(r_squared: float, dof: float, alpha: float, chi_squared: float) -> bool:
-    """Whether p <= alpha, given the χ² quantile of alpha. Only close calls need the p-value.
+def deciding_pvalue(r_squared: float, dof: float, chi_squared: float) -> float:
+    """The p-value where it is near the level with this χ² quantile, and otherwise just 0 or 1.
 
     The squared normal deviate of a correlation lies between (dof - 1/2) r² and t².
     """
     if dof * r_squared < chi_squared * (1.0 - r_squared):
-        return False
-    return (dof - 0.5) * r_squared > chi_squared or correlation_pvalue(r_squared, dof) <= alpha
+        return 1.0
+    return 0.0 if (dof - 0.5) * r_squared > chi_squared else correlation_pvalue(r_squared, dof)

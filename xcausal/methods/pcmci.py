@@ -10,10 +10,11 @@ from xcausal.cube.cycles import Anomalies
 from xcausal.cube.masks import Labels, Mask
 from xcausal.cube.tables import Data
 from xcausal.cube.variables import MissingValues, Names
+from xcausal.kernels.own_test import TestFunction
 from xcausal.knowledge import LinkNames, check_knowledge
-from xcausal.methods.links import link_result
-from xcausal.methods.search import Significance, plan_search
-from xcausal.results.significance import Correction, check_significance
+from xcausal.methods.dependence import Significance, TestName
+from xcausal.methods.search import run_search
+from xcausal.results.significance import Correction
 
 AIC_ALPHAS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
 
@@ -34,6 +35,8 @@ def pcmci(
     alpha: float = 0.05,
     correction: Correction = "selection",
     significance: Significance = "robust",
+    test: TestName | TestFunction = "parcorr",
+    surrogates: int | None = None,
     pc_alpha: float | Sequence[float] | None = 0.2,
     max_conds_dim: int | None = None,
     max_conds_py: int | None = None,
@@ -42,6 +45,7 @@ def pcmci(
     forbid: LinkNames = None,
     require: LinkNames = None,
     ci: float | None = None,
+    bootstrap: int | None = None,
     seed: int = 0,
 ) -> xr.Dataset:
     """Find the lagged drivers of a variable in every cell, with PCMCI.
@@ -76,6 +80,12 @@ def pcmci(
     significance : {"robust", "analytic"}
         ``"robust"`` holds its level under uneven noise and long memory. ``"analytic"`` is the
         t-test; with ``anomalies=False`` it gives tigramite's values.
+    test : {"parcorr", "rank", "cmi_knn"} or function
+        Partial correlation; the same of normal scores, for skewed data; nearest-neighbour
+        conditional mutual information, for nonlinear links; or ``f(x, y, z)``, which gets the
+        conditions as columns of ``z`` and returns a strength and a p-value.
+    surrogates : int, optional
+        The most permutations of ``"cmi_knn"``. The default is 500, or more if the maps need it.
     pc_alpha : float, list of float or None
         The level at which conditions are selected. A list, or None for 0.05 to 0.5, lets AIC
         choose for each variable.
@@ -87,6 +97,8 @@ def pcmci(
         Links known to be absent, or present. Without a lag, at every lag.
     ci : float, optional
         The level of intervals, such as 0.9. Adds ``strength_low`` and ``strength_high``.
+    bootstrap : int, optional
+        A number of block resamples. Adds ``link_frequency``, the share of them with each link.
     seed : int
         For whatever uses chance. Results never depend on chunks or workers.
 
@@ -110,8 +122,6 @@ def pcmci(
     >>> res.max_strength.sel(cause="precip").dims
     ('lat', 'lon')
     """
-    levels = check_significance(alpha, correction)
-    alphas = _check_pc_alpha(pc_alpha)
     cube = build_cube(
         ds,
         target,
@@ -124,18 +134,21 @@ def pcmci(
         missing_values=missing_values,
     )
     knowledge = check_knowledge(cube.network.causes, tau_min, tau_max, exogenous, forbid, require)
-    search, settings = plan_search(
+    return run_search(
+        "pcmci",
         cube,
         knowledge,
-        alphas=alphas,
+        pc_alphas=_check_pc_alpha(pc_alpha),
+        alpha=alpha,
+        correction=correction,
+        test=test,
         significance=significance,
-        max_conds_dim=max_conds_dim,
-        max_conds_py=max_conds_py,
-        max_conds_px=max_conds_px,
+        surrogates=surrogates,
+        max_conds=(max_conds_dim, max_conds_py, max_conds_px),
         ci=ci,
+        bootstrap=bootstrap,
+        seed=seed,
     )
-    settings |= levels | {"pc_alpha": alphas[0] if len(alphas) == 1 else alphas}
-    return link_result(cube, search, "pcmci", "MCI", settings)
 
 
 def _check_pc_alpha(pc_alpha: float | Sequence[float] | None) -> list[float]:

@@ -1,0 +1,50 @@
+"""A user's own test of conditional dependence. Searches run it in plain Python."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from xcausal.kernels.compiling import Floats, Ints
+from xcausal.kernels.dependence import Level, Outcome, measure, prepare, screen
+from xcausal.kernels.lagged import Lagged, Shape, drop_gaps, load_cell, new_lagged
+from xcausal.kernels.student import MIN_DOF
+
+TestFunction = Callable[[Floats, Floats, Floats], tuple[float, float]]
+
+
+class OwnTest(NamedTuple):
+    """A function of x, y and z[sample, condition] that returns a strength and a p-value."""
+
+    function: TestFunction
+    cell: Lagged
+    series: Floats  # [variable, step] in their own units
+
+
+def new_own_test(shape: Shape, function: TestFunction) -> OwnTest:
+    return OwnTest(function, new_lagged(shape), np.zeros((shape.variables, shape.steps)))
+
+
+@prepare.register(OwnTest)
+def _prepare(test: OwnTest, series: Floats, index: int, where: Floats) -> None:
+    load_cell(test.cell, series, index, where)
+    test.series[:] = series[:, index]
+
+
+@screen.register(OwnTest)
+def _screen(test: OwnTest, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
+    return measure(test, x, y, conditions)
+
+
+@measure.register(OwnTest)
+def _measure(test: OwnTest, x: int, y: int, conditions: Ints) -> Outcome:
+    cell, terms = test.cell, np.array([x, y, *conditions])
+    drop_gaps(cell, terms)
+    steps = np.flatnonzero(cell.usable)
+    table = test.series[cell.variable[terms, None], steps - cell.lag[terms, None]]
+    if len(steps) - len(terms) < MIN_DOF or not np.ptp(table[:2], axis=1).all():
+        return Outcome(np.nan, np.nan, 0, np.nan)
+    strength, pvalue = test.function(table[0], table[1], table[2:].T)
+    if pvalue < 0 or pvalue > 1:
+        raise ValueError(f"test must return (strength, pvalue), but its p-value was {pvalue}.")
+    return Outcome(float(strength), float(pvalue), len(steps), np.nan)
