@@ -11,7 +11,7 @@ from scipy.special import ndtri
 
 from xcausal.cube.build import Cube
 from xcausal.engine.batches import Batch
-from xcausal.kernels.compiling import Ints
+from xcausal.kernels.compiling import Codes, Ints
 from xcausal.kernels.flags import Link
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links, new_links
@@ -19,7 +19,14 @@ from xcausal.kernels.maps import summarise_tests
 from xcausal.kernels.student import MIN_DOF
 from xcausal.methods.assembly import build_result
 from xcausal.results.schema import LINK_DIMS, OUTPUTS, Output
-from xcausal.results.significance import MAP_OUTPUTS, Rule, draw_maps, make_rule
+from xcausal.results.significance import (
+    MAP_OUTPUTS,
+    REVERSE_PVALUE,
+    Rule,
+    draw_maps,
+    make_rule,
+    stronger_reverse_pvalue,
+)
 from xcausal.results.threshold import threshold
 
 MAX_VARIABLES = 100
@@ -43,6 +50,7 @@ class LinkTester(Protocol):
         """Make workspaces, and return what fills a batch's links.
 
         That returns the extra outputs on [cell, ...], and may replace ``pair_pvalue``.
+        Effects are those of the links, which under ``one_way`` are more than the cube's.
         """
 
 
@@ -96,6 +104,7 @@ def link_result(
         effects=np.array([causes.index(name) for name in cube.network.effects]),
         sizes=sizes | {dim: len(values) for dim, values in labels.items()},
         ci=None if "strength_low" in tester.extra_outputs else settings.get("ci"),
+        all_kinds=make_rule(settings, effects=causes).kinds if settings.get("one_way") else None,
     )
     result = build_result(cube, analysis, method, statistic, settings, labels)
     return threshold(result) if settings["correction"] == "field" else result
@@ -108,17 +117,20 @@ class _LinkAnalysis:
     effects: Ints
     sizes: Mapping[str, int]
     ci: float | None  # the level of intervals from the tests' degrees of freedom
+    all_kinds: Codes | None  # under one_way, the rule's kinds with every variable an effect
 
     @property
     def outputs(self) -> Mapping[str, Output]:
         names = ["strength", "pvalue", "pair_pvalue", *MAP_OUTPUTS, "n_samples", "status"]
         names += ["strength_low", "strength_high"] if self.ci else []
         in_order = {name: output for name, output in OUTPUTS.items() if name in names}
-        return in_order | dict(self.tester.extra_outputs)
+        reverse = {} if self.all_kinds is None else {"reverse_pvalue": REVERSE_PVALUE}
+        return in_order | reverse | dict(self.tester.extra_outputs)
 
     @property
     def seconds(self) -> float:
-        return self.tester.seconds
+        both_ways = self.all_kinds is not None and len(self.effects) < len(self.all_kinds)
+        return self.tester.seconds * (2 if both_ways else 1)
 
     def start(self) -> Callable[[Batch], Mapping[str, NDArray]]:
         test_links, rule = self.tester.start(), self.rule
@@ -128,22 +140,45 @@ class _LinkAnalysis:
             links = new_links(len(batch.where), self.effects, int(rule.lags[0]), wanted)
             if not rule.searched:
                 links.kind[:] = rule.kinds
-            extras = test_links(batch, links) or {}
+            if self.all_kinds is None:
+                extras = test_links(batch, links) or {}
+            else:
+                extras = self._test_both_ways(test_links, self.all_kinds, batch, links)
             pairs = np.empty(links.pvalue.shape[: len(LINK_DIMS)], np.float32)
             summarise_tests(links.pvalue, links.kind, wanted, pairs, batch.status)
             pairs = extras.get("pair_pvalue", pairs)
+            reverse = extras.get("reverse_pvalue")
             return {
                 "strength": links.strength,
                 "pvalue": links.pvalue,
                 "pair_pvalue": pairs,
                 "n_samples": links.samples,
                 "status": batch.status,
-                **draw_maps(rule, links.strength, links.pvalue, pairs, links.kind),
+                **draw_maps(rule, links.strength, links.pvalue, pairs, links.kind, None, reverse),
                 **(_fisher_intervals(links, self.ci) if self.ci else {}),
                 **extras,
             }
 
         return analyse
+
+    def _test_both_ways(
+        self, test_links: Callable[[Batch, Links], Extras], kinds: Codes, batch: Batch, links: Links
+    ) -> dict[str, NDArray]:
+        """Fill the links, testing their opposites too, though the drivers may not be effects."""
+        variables = np.arange(len(kinds))
+        is_effect = np.isin(variables, self.effects)
+        wanted = (kinds != Link.UNTESTED) & (is_effect[:, None] | is_effect)[:, :, None]
+        both = new_links(len(batch.where), variables, links.tau_min, wanted)
+        both.kind[:] = kinds
+        extras = dict(test_links(batch, both) or {})
+        extras["reverse_pvalue"] = stronger_reverse_pvalue(kinds, both.strength, both.pvalue)
+        for name in ("strength", "pvalue", "dof"):
+            getattr(links, name)[:] = getattr(both, name)[:, :, self.effects]
+        links.samples[:] = both.samples[:, self.effects]
+        for name, values in extras.items():
+            if "effect" in (dims := self.outputs[name].dims):
+                extras[name] = values.take(self.effects, axis=1 + dims.index("effect"))
+        return extras
 
 
 def _fisher_intervals(links: Links, level: float) -> dict[str, NDArray]:

@@ -11,9 +11,14 @@ from xcausal.kernels.compiling import Bools, Codes, Floats, Ints, Singles
 from xcausal.kernels.flags import Link, Prior
 from xcausal.kernels.maps import strongest_links
 from xcausal.knowledge import Knowledge
+from xcausal.results.schema import PAIR_DIMS, Output
 
 Correction = Literal["selection", "none", "fdr", "field"]
 MAP_OUTPUTS = ("link", "max_strength", "dominant_lag", "dominant_driver")
+# All that ``one_way`` needs to know of the opposite direction, at any level and after any ``.sel``.
+REVERSE_PVALUE = Output(
+    PAIR_DIMS, np.float32, np.nan, "least p-value of the opposite direction, where that is stronger"
+)
 
 
 class Rule(NamedTuple):
@@ -46,6 +51,13 @@ def check_significance(alpha: float, correction: str) -> dict[str, Any]:
     return {"alpha": check_level("alpha", alpha), "correction": correction}
 
 
+def check_one_way(one_way: bool) -> dict[str, Any]:
+    """The argument, checked, as a result's parameter."""
+    if not isinstance(one_way, bool | np.bool_):
+        raise TypeError(f"one_way={one_way!r} must be True or False.")
+    return {"one_way": bool(one_way)}
+
+
 def make_rule(
     settings: Mapping[str, Any],
     causes: Sequence[str] | None = None,
@@ -66,6 +78,8 @@ def make_rule(
         run[2] if lags is None else np.array(lags, int),
     )
     kinds = knowledge.kinds()
+    if settings.get("asymmetric"):  # the statistic tells the two directions apart at lag 0 too
+        kinds[kinds == Link.UNDIRECTED] = Link.DIRECTED
     acts: Any = np.isin(kinds[:, :, run[2]], (Link.DIRECTED, Link.UNDIRECTED)).any(axis=2)
     np.fill_diagonal(acts, False)
     is_driver = acts[np.ix_(*view[:2])]
@@ -92,14 +106,18 @@ def draw_maps(
     pair_pvalue: Singles,
     found: Codes,
     field: Levels | None = None,
+    reverse_pvalue: Singles | None = None,
 ) -> dict[str, NDArray]:
     """The `MAP_OUTPUTS` for arrays on [cell, cause, effect, lag].
 
     ``found`` holds the links of a search that decides them; ``field``, the levels of that
-    correction, which only all cells together can give.
+    correction, which only all cells together can give. With ``reverse_pvalue``, a pair loses its
+    directed links where the opposite direction is stronger and has a link at ``alpha``.
     """
     levels = field or _cell_levels(rule, pvalue)
     significant = pvalue <= levels.link
+    if reverse_pvalue is not None:
+        significant &= ~((reverse_pvalue <= rule.alpha)[..., None] & (rule.kinds == Link.DIRECTED))
     if rule.searched:
         link, shown = found, found * significant
     else:
@@ -122,6 +140,17 @@ def draw_maps(
         driver,
     )
     return dict(zip(MAP_OUTPUTS, (link, max_strength, dominant_lag, driver), strict=True))
+
+
+def stronger_reverse_pvalue(kinds: Codes, strength: Singles, pvalue: Singles) -> Singles:
+    """`REVERSE_PVALUE` from arrays on [cell, cause, effect, lag] with every variable an effect.
+
+    An undirected link belongs to both directions, so it favours neither.
+    """
+    directed = kinds == Link.DIRECTED
+    size = np.fmax.reduce(np.where(directed, abs(strength), np.nan), axis=-1)
+    least = np.fmin.reduce(np.where(directed, pvalue, np.nan), axis=-1)
+    return np.where(size.swapaxes(1, 2) > size, least.swapaxes(1, 2), np.nan)
 
 
 def driver_pvalue(rule: Rule, pair_pvalue: Singles) -> Floats:
@@ -161,4 +190,7 @@ def _required(knowledge: Knowledge) -> Bools:
 def _distinct(kinds: Codes, causes: Ints, effects: Ints, lags: Ints) -> Bools:
     mirrored = np.isin(causes, effects)[:, None] & np.isin(effects, causes)
     repeated = (mirrored & (causes[:, None] > effects))[:, :, None] & (lags == 0)
-    return (kinds[np.ix_(causes, effects, lags)] != Link.UNTESTED) & ~repeated
+    in_view = kinds[np.ix_(causes, effects, lags)]
+    directed = kinds[:, :, 0] == Link.DIRECTED
+    two_tests = (directed & directed.T)[np.ix_(causes, effects)][:, :, None]
+    return (in_view != Link.UNTESTED) & (two_tests | ~repeated)

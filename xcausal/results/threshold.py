@@ -37,7 +37,8 @@ def threshold(
     """Redraw links and maps from the stored tests, without running the method again.
 
     After a ``.sel``, corrections still count all of the run's lags and drivers; ``"field"`` counts
-    the cells in view. Links that a search decided, as in PCMCI+, stay as they are.
+    the cells in view. Links that a search decided, as in PCMCI+, stay as they are. A run
+    with ``one_way=True`` still keeps only the stronger direction of each pair.
 
     Parameters
     ----------
@@ -52,7 +53,9 @@ def threshold(
         A copy with new ``link``, ``max_strength``, ``dominant_lag`` and ``dominant_driver``.
     """
     before = parameters(result)
-    if absent := [name for name in (*_TESTS, *MAP_OUTPUTS, "status") if name not in result]:
+    reverse = ["reverse_pvalue"] if before.get("one_way") else []
+    needed = (*_TESTS, *MAP_OUTPUTS, "status", *reverse)
+    if absent := [name for name in needed if name not in result]:
         raise ValueError(
             f"threshold needs a whole result of tested links; this lacks {absent[0]!r}."
         )
@@ -66,6 +69,13 @@ def threshold(
     # A search's links are an input. Other links are not, so redraws never pile up in a graph.
     tests = [whole[name].variable for name in _TESTS[: 4 if rule.searched else 3]]
     dims = [OUTPUTS[name].dims for name in _TESTS[: len(tests)]]
+    if reverse:
+        opposite = result["reverse_pvalue"].variable
+        opposite = opposite.set_dims(
+            [*PAIR_DIMS, *(d for d in opposite.dims if d not in PAIR_DIMS)]
+        )
+        tests.append(opposite.chunk(dict.fromkeys(PAIR_DIMS, -1)) if opposite.chunks else opposite)
+        dims.append(PAIR_DIMS)
     if rule.correction == "field":
         across = [dim for dim in cell_dims(result) if dim not in settings["label_dims"]]
         tests, dims = (
@@ -75,7 +85,7 @@ def threshold(
     maps = xr.apply_ufunc(
         _redraw,
         *tests,
-        kwargs={"rule": rule},
+        kwargs={"rule": rule, "one_way": bool(reverse)},
         input_core_dims=dims,
         output_core_dims=[OUTPUTS[name].dims for name in MAP_OUTPUTS],
         output_dtypes=[OUTPUTS[name].dtype for name in MAP_OUTPUTS],
@@ -106,7 +116,7 @@ def _check_reachable(before: dict[str, Any], settings: dict[str, Any]) -> None:
         )
 
 
-def _redraw(*arrays: NDArray, rule: Rule) -> tuple[NDArray, ...]:
+def _redraw(*arrays: NDArray, rule: Rule, one_way: bool) -> tuple[NDArray, ...]:
     cells = arrays[0].shape[:-3]
 
     def flat(array: NDArray, own_dims: int) -> NDArray:
@@ -117,7 +127,9 @@ def _redraw(*arrays: NDArray, rule: Rule) -> tuple[NDArray, ...]:
     field = None
     if rule.correction == "field":
         field = Levels(flat(arrays[-3], 3), flat(arrays[-2], 2), flat(arrays[-1], 1)[:, None])
-    maps = draw_maps(rule, flat(arrays[0], 3), flat(arrays[1], 3), flat(arrays[2], 2), found, field)
+    reverse = flat(arrays[4 if rule.searched else 3], 2) if one_way else None
+    tests = flat(arrays[0], 3), flat(arrays[1], 3), flat(arrays[2], 2)
+    maps = draw_maps(rule, *tests, found, field, reverse)
     return tuple(values.reshape(cells + values.shape[1:]) for values in maps.values())
 
 
