@@ -1,7 +1,8 @@
 """From rows of stored values to batches of clean series."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,11 @@ class Batch(NamedTuple):
     where: Floats  # [cell, step] above zero where the step may be the effect's
     status: Codes  # [cell, effect] from the effect's own series
     cells: Ints  # those with an effect worth analysing
+    reread: Callable[[], Floats] | None = None  # gives the series with their cycles, if removed
+
+    def as_stored(self) -> Floats:
+        """The series before cycles and trend were removed. Only those who ask pay for them."""
+        return self.reread() if self.reread else self.series
 
 
 class BatchReader:
@@ -59,18 +65,31 @@ class BatchReader:
         where = self._where[:count].reshape(cells, -1)
         pooled = series.reshape(variables, cells, -1)
 
-        for values, chosen, fills, out in zip(stored, rows, layout.fills, series, strict=False):
-            gather_series(_compilable(values), chosen, layout.slots, fills, out)
+        self._gather(stored, rows, series)
         _check_shared_steps(layout.names, series)
         status = _judge(pooled, layout.effects, where)
+        reread = None
         if len(layout.calendar.basis):
+            reread = functools.partial(self._reread, stored, rows)
             for values, chosen, out in zip(stored, rows, series, strict=False):
-                self._remove_cycles(out, chosen, _precision(values.dtype))
+                self._remove_cycles(out, chosen, stored_precision(values.dtype))
             after = _judge(pooled, layout.effects, where)
             # Nothing is left of a series no longer than its fit.
             after[after == Status.NO_DATA] = Status.TOO_FEW_SAMPLES
             status = np.where(status == Status.OK, after, status)
-        return Batch(pooled, where, status, np.flatnonzero((status == Status.OK).any(axis=1)))
+        worthwhile = np.flatnonzero((status == Status.OK).any(axis=1))
+        return Batch(pooled, where, status, worthwhile, reread)
+
+    def _gather(self, stored: Sequence[NDArray], rows: Sequence[Ints], series: Floats) -> None:
+        layout = self._layout
+        for values, chosen, fills, out in zip(stored, rows, layout.fills, series, strict=False):
+            gather_series(_compilable(values), chosen, layout.slots, fills, out)
+
+    def _reread(self, stored: Sequence[NDArray], rows: Sequence[Ints]) -> Floats:
+        layout = self._layout
+        series = np.full((len(layout.names), len(rows[0]), layout.length), np.nan)
+        self._gather(stored, rows, series)
+        return series.reshape(len(series), -1, layout.records * layout.length)
 
     def _remove_cycles(self, series: Floats, rows: Ints, precision: float) -> None:
         """An index, or a cell under several masks, is fitted only once."""
@@ -95,7 +114,8 @@ def _compilable(rows: NDArray) -> NDArray:
     return view
 
 
-def _precision(dtype: np.dtype) -> float:
+def stored_precision(dtype: np.dtype) -> float:
+    """The relative rounding error of values stored in this type."""
     return float(np.finfo(dtype if dtype.kind == "f" else np.float64).eps)
 
 
