@@ -1,5 +1,6 @@
 """Which links and pairs are significant, and the maps that follow, for runs and redraws."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -53,9 +54,32 @@ def check_significance(alpha: float, correction: str) -> dict[str, Any]:
 
 def check_one_way(one_way: bool) -> dict[str, Any]:
     """The argument, checked, as a result's parameter."""
-    if not isinstance(one_way, bool | np.bool_):
-        raise TypeError(f"one_way={one_way!r} must be True or False.")
-    return {"one_way": bool(one_way)}
+    return {"one_way": check_flag("one_way", one_way)}
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return True or False, or refuse."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name}={value!r} must be True or False.")
+    return bool(value)
+
+
+def check_resolution(settings: Mapping[str, Any]) -> None:
+    """Refuse a level at which a lone link would fail even with the run's ``finest_pvalue``."""
+    rule = make_rule(settings)
+    alpha, drivers = rule.alpha, max(int(rule.is_driver.sum(axis=0).max()), 1)
+    needed, among = alpha, ""
+    if rule.correction == "fdr":
+        links = max(int(rule.distinct.sum()), 1)
+        needed, among = alpha / links, f" with correction='fdr' over {links} links"
+    elif rule.correction != "none" and drivers > 1:
+        needed, among = 1 - (1 - alpha) ** (1 / drivers), f" among {drivers} drivers"
+    if (finest := settings["finest_pvalue"]) > needed * (1 + 1e-9):
+        raise ValueError(
+            f"surrogates={round(1 / finest) - 1} give no p-value under {finest:.3g}, and a link "
+            f"needs {needed:.3g} to pass alpha={alpha}{among}. That takes a run with "
+            f"surrogates={math.ceil(1 / needed - 1e-6) - 1} or more."
+        )
 
 
 def make_rule(
@@ -145,9 +169,10 @@ def draw_maps(
 def stronger_reverse_pvalue(kinds: Codes, strength: Singles, pvalue: Singles) -> Singles:
     """`REVERSE_PVALUE` from arrays on [cell, cause, effect, lag] with every variable an effect.
 
-    An undirected link belongs to both directions, so it favours neither.
+    An undirected link belongs to both directions, so it favours neither. Nor does a link with a
+    p-value of one, such as a negative cross-map skill.
     """
-    directed = kinds == Link.DIRECTED
+    directed = (kinds == Link.DIRECTED) & (pvalue < 1)
     size = np.fmax.reduce(np.where(directed, abs(strength), np.nan), axis=-1)
     least = np.fmin.reduce(np.where(directed, pvalue, np.nan), axis=-1)
     return np.where(size.swapaxes(1, 2) > size, least.swapaxes(1, 2), np.nan)

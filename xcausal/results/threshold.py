@@ -20,6 +20,7 @@ from xcausal.results.significance import (
     Correction,
     Levels,
     Rule,
+    check_resolution,
     check_significance,
     draw_maps,
     driver_pvalue,
@@ -108,6 +109,8 @@ def _check_reachable(before: dict[str, Any], settings: dict[str, Any]) -> None:
             f"alpha={alpha} asks for links that the search removed at pc_alpha="
             f"{settings['pc_alpha']}. That needs a new run, with pc_alpha={alpha}."
         )
+    if "finest_pvalue" in settings:
+        check_resolution(settings)
     low, high = settings.get("alpha_range", (0, 1))
     if not low <= alpha <= high:
         raise ValueError(
