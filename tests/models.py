@@ -56,7 +56,7 @@ def with_gaps(rng, ds, share):
 def year_share(time):
     """[time, 1] how much of its year has passed."""
     time = pd.DatetimeIndex(time)
-    return np.asarray((time.dayofyear - 1 + time.hour / 24) / (365 + time.is_leap_year))[:, None]
+    return np.asarray((time.day_of_year - 1 + time.hour / 24) / (365 + time.is_leap_year))[:, None]
 
 
 def green_season(time, shift=0.0):

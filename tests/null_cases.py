@@ -37,7 +37,7 @@ def stamps(freq, years):
     if freq == "half-month":
         return days[days.day.isin([1, 16])]
     if freq in ("8-day", "16-day"):
-        return days[(days.dayofyear - 1) % int(freq.split("-")[0]) == 0]
+        return days[(days.day_of_year - 1) % int(freq.split("-")[0]) == 0]
     return pd.date_range(days[0], days[-1], freq=freq)
 
 

@@ -14,7 +14,7 @@ from xcausal.cube.timeaxis import TimeAxis
 from xcausal.kernels.cycles import Calendar
 
 ANNUAL_HARMONICS = 18  # twelve miss sharp onsets
-DAILY_HARMONICS = 12
+DAILY_HARMONICS = 16
 MAX_TREND_DEGREE = 12
 MAX_BASIS_BYTES = 2**31
 
@@ -142,7 +142,7 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
             cycle[:, 0] = 1.0
         else:
             cycle = _harmonics(turn, min(harmonics, int(per_year // 2)))
-            modulation = _harmonics(turn, 3)
+            modulation = _harmonics(turn, 6)
 
     parts = [cycle, legvander(time, degree)[:, 1:]]
     if options.trend is True and cycle.shape[1] > 4 and whole_years >= 10:
@@ -151,7 +151,10 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
         count = min(DAILY_HARMONICS, int(per_day // 2))
         _check_size(axis, sum(part.shape[1] for part in parts) + 2 * count * modulation.shape[1])
         daily = _harmonics((step + axis.day_offset) / per_day, count)[:, 1:]
-        parts += [daily * factor[:, None] for factor in modulation.T]
+        for k, wave in enumerate(daily.T):
+            # The sharper a wave, the faster it changes as sunrise moves through the year.
+            factors = modulation if years < 0.98 else modulation[:, : 5 + 2 * ((k + 2) // 4)]
+            parts.append(wave[:, None] * factors)
     return np.hstack(parts)
 
 
@@ -159,7 +162,7 @@ def _harmonic_count(per_year: float, whole_years: int, steps: float) -> int:
     """A short record gets all harmonics or few: removing a wide band leaves the rest correlated."""
     if whole_years >= 2 and (per_year <= 46 or steps < 20 * ANNUAL_HARMONICS):
         return int(per_year // 2)
-    return max(2, min(ANNUAL_HARMONICS, round(steps) // 25))
+    return max(5, min(ANNUAL_HARMONICS, round(steps) // 25))
 
 
 def _harmonics(turn: NDArray, count: int) -> NDArray:

@@ -55,7 +55,8 @@ def find_time_dim(ds: xr.Dataset, dim: Hashable | None = None) -> Hashable:
             return found[0]
         if found:
             raise ValueError(
-                f"Several dimensions could be time: {listing(found)}. Choose one with dim=."
+                f"Several dimensions could be time: {listing(found)}. Choose one with dim=, or "
+                "if they belong to separate products, join those with xcausal.combine(...)."
             )
     raise ValueError(
         f"Found no time dimension among {listing(ds.dims) or 'no dimensions'}. "
@@ -149,7 +150,8 @@ def _has_time_name(ds: xr.Dataset, dim: Hashable) -> bool:
 def _check_stamps(dim: Hashable, coordinate: xr.Variable) -> None:
     if coordinate.size < 2:
         raise ValueError(
-            f"{dim!r} has {coordinate.size} time steps: there is no series to analyse."
+            f"{dim!r} has {coordinate.size} time steps: there is no series to analyse. If "
+            "products were merged by hand, join them with xcausal.combine(...) instead."
         )
     if not is_dated(coordinate) and coordinate.dtype.kind not in "iuf":
         raise TypeError(

@@ -51,14 +51,15 @@ def propagate(graph: Graph) -> None:
             for a in range(len(graph.order)):
                 for b in range(len(graph.order)):
                     if graph.link[b, a] == _UNDIRECTED:
-                        graph.arrows[a, b] = (
-                            _avoids_collider(graph, a, b)
-                            if rule == 0
-                            else _avoids_cycle(graph, a, b)
-                            if rule == 1
-                            else _avoids_both(graph, a, b)
-                        )
+                        graph.arrows[a, b] = _rule_directs(graph, rule, a, b)
             changed |= _apply_arrows(graph)
+
+
+@inlined
+def _rule_directs(graph: Graph, rule: int, a: int, b: int) -> bool:
+    if rule == 0:
+        return _avoids_collider(graph, a, b)
+    return _avoids_cycle(graph, a, b) if rule == 1 else _avoids_both(graph, a, b)
 
 
 @inlined

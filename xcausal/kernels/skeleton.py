@@ -93,20 +93,21 @@ def _challenge(
     more = first_subset(graph, pool, size)
     while more:
         outcome = measure_given_subset(test, work, mci, graph, column, effect, size)
-        if not outcome.pvalue < work.outcomes[effect, column, 1]:
+        removed = not required and not outcome.pvalue <= graph.alpha
+        # A link of known direction is reported as tested in that direction.
+        reported = removed or graph.kinds[effect, column] != Link.REVERSED.value
+        if reported and not outcome.pvalue < work.outcomes[effect, column, 1]:
             keep_outcome(work.outcomes[effect, column], outcome)
             if same_step:
                 keep_outcome(work.outcomes[column, effect], outcome)
-        if not required:
-            if not outcome.pvalue <= graph.alpha:
-                graph.link[effect, column] = Link.NONE.value
-                if same_step:
-                    graph.link[column, effect] = Link.NONE.value
-                return
+        if removed:
+            graph.link[effect, column] = Link.NONE.value
             if same_step:
-                graph.weakest[effect, column] = min(
-                    graph.weakest[effect, column], abs(outcome.strength)
-                )
+                graph.link[column, effect] = Link.NONE.value
+            return
+        if same_step and not required:
+            weakest = graph.weakest[effect]
+            weakest[column] = min(weakest[column], abs(outcome.strength))
         more = next_subset(graph, pool, size)
 
 
@@ -115,7 +116,7 @@ def measure_given_subset(
     test: Any, work: Selection, mci: Mci, graph: Graph, column: int, effect: int, size: int
 ) -> Outcome:
     """MCI, with the current subset of the pool as further conditions."""
-    count = mci_conditions(work, mci, work.variable[column], effect, work.lag[column], 0)
+    count = mci_conditions(work, mci, work.variable[column], effect, work.lag[column])
     for k in range(size):
         work.conditions[count + k] = graph.pool[graph.subset[k]]
     return measure(test, column, effect, work.conditions[: count + size])

@@ -1,26 +1,34 @@
 """The two-sided p-value of a correlation, at a fraction of the cost of a library call."""
 
 import math
+import sys
 
 from xcausal.kernels.compiling import inlined, routine
 
 # Fewer degrees of freedom than this leave a test untested.
 MIN_DOF = 10
+_SMALLEST = sys.float_info.min  # below it a float loses its digits
 # Taylor coefficients of (sinh(s / 2) / (s / 2))^(-1/2) at s², s⁴, s⁶ and s⁸.
 _C1, _C2, _C3, _C4 = -1 / 48, 1 / 2560, -61 / 7741440, 1261 / 7431782400
 
 
 @routine
 def correlation_pvalue(r_squared: float, dof: float) -> float:
-    """P(R² > r²) for an unrelated pair, which is I(1 - r²; dof / 2, 1 / 2).
-
-    With s = -ln(1 - r²) the density is s^(-1/2) exp(-rate s) times a slowly varying factor, whose
-    Taylor series turns the tail into a sum of incomplete gamma functions of half-integer order.
-    """
+    """P(R² > r²) for an unrelated pair, which is I(1 - r²; dof / 2, 1 / 2)."""
     if r_squared >= 1.0:
         return 0.0
-    if r_squared > 0.75 or dof < MIN_DOF:
-        return _power_series(r_squared, dof)
+    far = r_squared > 0.75 or dof < MIN_DOF
+    pvalue = _power_series(r_squared, dof) if far else _gamma_series(r_squared, dof)
+    return 0.0 if pvalue < _SMALLEST else pvalue
+
+
+@inlined
+def _gamma_series(r_squared: float, dof: float) -> float:
+    """The tail as a sum of incomplete gamma functions of half-integer order.
+
+    With s = -ln(1 - r²) the density is s^(-1/2) exp(-rate s) times a slowly varying factor, which
+    is expanded in a Taylor series.
+    """
     rate = 0.5 * dof - 0.25
     z = -rate * math.log(1.0 - r_squared)
     root = math.sqrt(z)
