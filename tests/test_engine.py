@@ -130,6 +130,13 @@ def test_local_schedulers_agree(scheduler, expected, tmp_path):
     xr.testing.assert_identical(saved.compute(), expected)
 
 
+def test_a_zarr_store_gives_one_order_of_causes(tmp_path):
+    GLOBE.to_zarr(tmp_path / "in.zarr", consolidated=False)
+    for _ in range(5):
+        res = xr.open_zarr(tmp_path / "in.zarr", consolidated=False).causal.pcmci("ndvi")
+        assert res.cause.values.tolist() == ["ndvi", "precip", "rad", "temp"]
+
+
 def test_threads_share_a_cube_in_memory(monkeypatch, expected, capsys):
     monkeypatch.setattr(run, "_PART_SECONDS", 1e-4)
     monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)

@@ -112,7 +112,7 @@ def test_a_killed_job_resumes_in_another_process(chunks, victim, last, expected,
         assert 0 < missing <= BLOCKS - (last > 20)
         xr.testing.assert_equal(partial.where(~pending), expected.where(~pending))
         assert not ((partial.link == 0) & (expected.link != 0)).any()
-    saved = xr.open_zarr(source).causal.pcmci("ndvi").causal.save(target)
+    saved = xr.open_zarr(str(source)).causal.pcmci("ndvi").causal.save(target)
     assert len(runs) == missing
     xr.testing.assert_identical(saved.compute(), expected)
     assert sorted(tmp_path.iterdir()) == [source, target]

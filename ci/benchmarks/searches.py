@@ -6,10 +6,13 @@ from typing import NamedTuple
 import dask
 import numpy as np
 import xarray as xr
+from tigramite.independence_tests.cmiknn import CMIknn
+from tigramite.independence_tests.parcorr import ParCorr
+from tigramite.independence_tests.robust_parcorr import RobustParCorr
 
 import xcausal  # noqa: F401
 from ci.benchmarks.measuring import cpu_seconds, duration, print_table, wall_seconds
-from tests.models import dataset, random_system, with_gaps
+from tests.models import dataset, random_system, system, with_gaps
 from tests.peer import TEXTBOOK, tigramite
 
 
@@ -22,6 +25,7 @@ class Workload(NamedTuple):
     pc_alpha: float | None = 0.2
     gaps: bool = False
     method: str = "pcmci"
+    test: str = "parcorr"
 
 
 WORKLOADS = {
@@ -30,6 +34,9 @@ WORKLOADS = {
     "monthly-gaps": Workload(gaps=True),
     "daily": Workload(5, 4018, 10, cells=2000, peer_cells=4),
     "wide": Workload(10, 1000, 25, cells=100, peer_cells=1),
+    "PCMCI+ monthly": Workload(pc_alpha=0.05, method="pcmciplus"),
+    "PCMCI+ daily": Workload(5, 4018, 10, 2000, 6, 0.05, method="pcmciplus"),
+    "rank monthly": Workload(cells=5000, peer_cells=6, test="rank"),
 }
 
 
@@ -53,28 +60,50 @@ def compare(name: str, load: Workload) -> list[list[str]]:
     settings = {"tau_max": load.tau_max, "pc_alpha": load.pc_alpha}
     start = time.process_time()
     cells = [ds.isel(cell=k) for k in range(load.peer_cells)]
+    test = RobustParCorr if load.test == "rank" else ParCorr
     theirs = np.stack(
-        [tigramite(c, where, load.method, **settings)["val_matrix"] for c in cells], -1
+        [tigramite(c, where, load.method, test, **settings)["p_matrix"] for c in cells], -1
     )
     peer = (time.process_time() - start) / load.peer_cells
 
     method = getattr(ds.causal, load.method)
-    ours = method(where=where, **settings, **TEXTBOOK).strength[..., : load.peer_cells]
+    settings["test"] = load.test
+    ours = method(where=where, **settings, **TEXTBOOK).pvalue[..., : load.peer_cells]
     calls = {name: TEXTBOOK}
     if name in ("monthly", "monthly-gaps", "daily"):
         calls |= {f"{name}, defaults": {}, f"{name}, defaults, one target": {"target": "a"}}
     rows = []
     for label, options in calls.items():
         each = cpu_seconds(lambda o=options: method(where=where, **settings, **o)) / load.cells
-        apart = f"{np.nanmax(abs(ours - theirs)):.0e}" if options is TEXTBOOK else ""
+        apart = (
+            f"{np.nanmax(abs(ours - theirs)):.0e}"
+            if options is TEXTBOOK and test is ParCorr
+            else ""
+        )
         rows.append([label, duration(peer), duration(each), f"{peer / each:,.0f}", apart])
     return rows
 
 
+def compare_cmi_knn() -> list[str]:
+    """One test given one condition. The link is real, so all 500 permutations are made."""
+    cell = dataset(system(np.random.default_rng(0), 410, 1, [0.5, 0.5], [(0, 1, 1, 0.6)])).squeeze()
+    x, y, z = cell.a.values[1:-1, None], cell.b.values[2:, None], cell.b.values[1:-1, None]
+    peer = cpu_seconds(lambda: CMIknn(sig_samples=500, workers=1).run_test_raw(x, y, z), 1)
+    # Required links skip selection, so this makes two tests: a → b and b → b, at lag 1.
+    known = {"require": [("a", "b"), ("b", "b")], "forbid": [("a", "a"), ("b", "a")]}
+    settings = {"tau_min": 1, "tau_max": 1, "test": "cmi_knn", **known, **TEXTBOOK}
+    assert np.allclose(cell.causal.pcmci("b", **settings).pvalue, 1 / 501)
+    each = cpu_seconds(lambda: cell.causal.pcmci("b", **settings)) / 2
+    return ["one cmi_knn test", duration(peer), duration(each), f"{peer / each:,.0f}", ""]
+
+
 def run() -> None:
-    header = ["Workload", "tigramite", "xcausal", "Ratio", "Largest difference"]
+    header = ["Workload", "tigramite", "xcausal", "Ratio", "Largest difference in p"]
     with dask.config.set(num_workers=1):
-        print_table(header, (row for item in WORKLOADS.items() for row in compare(*item)))
+        print_table(
+            header,
+            [*(row for item in WORKLOADS.items() for row in compare(*item)), compare_cmi_knn()],
+        )
 
     ds, _ = make_data(Workload(cells=60_000))
     seconds = []

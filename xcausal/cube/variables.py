@@ -48,6 +48,9 @@ def choose_network(ds: xr.Dataset, dim: Hashable, target: Names, drivers: Names)
         _refuse_numbers_as_text(ds, dim)
         found = {*series_names(ds, dim), *targets}
         causes = [str(name) for name in ds.variables if name in found]
+        # Zarr keeps no order: a store may list its variables differently each time it is opened.
+        if any("compressors" in ds.variables[name].encoding for name in causes):
+            causes.sort()
     else:
         others = _checked_names(ds, dim, "drivers", drivers)
         causes = [name for name in targets if name not in others] + others

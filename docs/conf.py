@@ -1,0 +1,9 @@
+project = "xcausal"
+copyright = "2027, the xcausal developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_title = "xcausal"
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+default_role = "literal"
