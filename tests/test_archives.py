@@ -160,6 +160,23 @@ def test_anomalies_are_a_least_squares_fit_on_the_valid_steps():
     np.testing.assert_allclose(plain, by_month - by_month.mean(), atol=1e-9)
 
 
+@pytest.mark.parametrize(("freq", "steps"), [("h", 8760), ("D", 1461), ("W", 300)])
+def test_a_fit_on_part_of_the_cycle_stays_least_squares(freq, steps):
+    """Nights, winters and long gaps leave the functions nearly dependent."""
+    ds = seasonal(freq, steps)
+    light = (abs(ds.time.dt.hour - 12) < 4 + ds.time.dt.month % 7 / 2) | (freq != "h")
+    for kept in (light, ds.time.dt.month < 6, ds.time.dt.dayofyear % 120 < 30):
+        part = ds[["a"]].isel(cell=0).where(kept)
+        cube = build_cube(part, None, None, dim=None, anomalies=True, missing_values=None)
+        design, values = cube.calendar.basis.T[kept], part.a.values[kept]
+        # Between fits that resolve more, and fewer, of the nearly dependent directions.
+        least, most = (
+            np.var(values - design @ np.linalg.lstsq(design, values, rcond)[0])
+            for rcond in (1e-10, 1e-2)
+        )
+        assert 0.999 * least <= part.causal.anomalies().a.var() <= 1.001 * most
+
+
 def opened(folder, pattern):
     return [xr.open_dataset(path) for path in sorted(folder.glob(pattern))]
 

@@ -72,7 +72,11 @@ def remove_cycles(calendar: Calendar, work: AnomalyWork, precision: float, serie
 
         rank = fit_steps(fit, work.everywhere, varying)
         project(fit, 0, scaled, fit.functions[:1], 0, length)
-        regression_weights(fit.table, functions, functions, work.weights)
+        regression_weights(fit.table, functions, rank, fit.left)
+        for function in range(functions):
+            work.weights[function] = 0.0
+        for level in range(rank):
+            work.weights[fit.table.stack[level]] = fit.left[level]
         subtract_fit(fit, work.weights, scaled)
 
         size = 0.0

@@ -7,7 +7,8 @@ import numpy as np
 from xcausal.kernels.compiling import Floats, Ints, inlined, routine
 from xcausal.kernels.elimination import (
     Elimination,
-    condition_on,
+    condition_count,
+    condition_on_span,
     eliminate_together,
     forget_conditions,
     new_elimination,
@@ -41,6 +42,8 @@ class CycleFit(NamedTuple):
     starts: Ints  # [function]
     shifted: Ints  # [function] starts, moved to a stretch of the record
     functions: Ints  # 0, 1, 2, ...
+    waiting: Ints  # [function]
+    left: Floats  # [function]
     table: Elimination
     fitted: Floats  # [step] 1 on the steps behind ``table``, else 0
     outer: Floats  # [step] likewise for a larger set of steps, which changes less often
@@ -55,7 +58,7 @@ class CycleFit(NamedTuple):
 
 
 def new_cycle_fit(calendar: Calendar, series: int, floor_share: float) -> CycleFit:
-    """A function is left out where earlier ones explain all but ``floor_share`` of it."""
+    """A function is left out where the others explain all but ``floor_share`` of it."""
     functions, steps = calendar.basis.shape
     period = calendar.period if calendar.periodic else 0
     return CycleFit(
@@ -64,6 +67,8 @@ def new_cycle_fit(calendar: Calendar, series: int, floor_share: float) -> CycleF
         starts=np.arange(functions) * steps,
         shifted=np.zeros(functions, np.int64),
         functions=np.arange(functions),
+        waiting=np.zeros(functions, np.int64),
+        left=np.zeros(functions),
         table=new_elimination(functions + series, functions),
         fitted=np.full(steps, -1.0),
         outer=np.full(steps, -1.0),
@@ -96,10 +101,13 @@ def fit_steps(fit: CycleFit, outer: Floats, chosen: Floats) -> int:
         kept = _restrict(fit, table.products, outer, chosen)
         for i in range(functions):
             table.floor[i] = fit.floor_share * table.products[i, i] + 1e-10 * (kept + 1)
+            fit.waiting[i] = i
+            for j in range(i):
+                table.products[j, i] = table.products[i, j]
         copy_into(fit.fitted, chosen)
         forget_conditions(table)
-        return condition_on(table, fit.functions)
-    return table.rank[functions]
+        return condition_on_span(table, fit.waiting, fit.left)
+    return condition_count(table)
 
 
 @routine
@@ -126,7 +134,7 @@ def project(
         add_products(rows, 0, 1.0, fit.folded, folds, fit.basis, repeating, period, lower=False)
     others = fit.shifted[fit.periodic :]
     add_products(rows, fit.periodic, 1.0, values, starts, fit.basis, others, length, lower=False)
-    eliminate_together(table, functions + place, len(starts), functions)
+    eliminate_together(table, functions + place, len(starts), condition_count(table))
 
 
 @inlined

@@ -51,11 +51,12 @@ def remove_basis(work: Deseason, cell: Lagged, columns: Ints, products: Floats, 
     """
     first, stop = row_span(cell)
     length, spent = cell.shape.length, 0
-    starts, functions = work.loading_starts[: len(columns)], len(work.fit.functions)
+    starts = work.loading_starts[: len(columns)]
     unbroken = usable_count(cell) == stop - first
     for begin in range(first - first % length, stop, length):
         end = begin + length
-        spent += fit_steps(work.fit, cell.rows[begin:end], cell.usable[begin:end])
+        rank = fit_steps(work.fit, cell.rows[begin:end], cell.usable[begin:end])
+        spent += rank
         low = max(first, begin)
         usable = cell.usable[low : min(stop, end)]
         for place in range(0, len(columns), _GROUP):
@@ -77,7 +78,7 @@ def remove_basis(work: Deseason, cell: Lagged, columns: Ints, products: Floats, 
             starts,
             work.slopes,
             starts,
-            functions,
+            rank,
             lower=True,
         )
     return spent

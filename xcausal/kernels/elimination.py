@@ -12,6 +12,7 @@ from xcausal.kernels.compiling import Floats, Ints, inlined
 
 _DEPTH, _CLOCK = 0, 1
 _SHORT = 8
+_LARGE_SHARE = 0.37
 
 
 class Elimination(NamedTuple):
@@ -55,22 +56,72 @@ def forget_conditions(table: Elimination) -> None:
 
 
 @inlined
+def condition_count(table: Elimination) -> int:
+    return table.counters[_DEPTH]
+
+
+@inlined
 def condition_on(table: Elimination, conditions: Ints) -> int:
     """Make these columns the conditions, and return how many of them are independent."""
     shared, most = 0, min(table.counters[_DEPTH], len(conditions))
     while shared < most and table.stack[shared] == conditions[shared]:
         shared += 1
     for level in range(shared, len(conditions)):
-        column, at = conditions[np.uint64(level)], np.uint64(level)
-        pivot = eliminate(table, column, level)
-        independent = pivot > table.floor[np.uint64(column)]
-        table.counters[_CLOCK] += 1
-        table.counters[_DEPTH] = level + 1
-        table.stack[at] = column
-        table.stacked_at[at] = table.counters[_CLOCK]
-        table.inverse_pivot[at] = 1.0 / pivot if independent else 0.0
-        table.rank[np.uint64(level + 1)] = table.rank[at] + independent
+        column = conditions[np.uint64(level)]
+        _push(table, column, level, eliminate(table, column, level))
     return table.rank[len(conditions)]
+
+
+@inlined
+def condition_on_span(table: Elimination, waiting: Ints, left: Floats) -> int:
+    """Make the conditions those of the ``waiting`` columns that span them all, and count them.
+
+    Columns that are nearly dependent must be taken roughly largest remainder first, or rounding
+    grows without bound. Among the large, the earliest goes first, so that near ties decide nothing.
+    """
+    count, level = len(waiting), 0
+    for k in range(count):
+        left[k] = table.products[waiting[k], waiting[k]]
+    while True:
+        kept, most = 0, 0.0
+        for k in range(count):
+            if left[k] > table.floor[waiting[k]]:
+                waiting[kept], left[kept] = waiting[k], left[k]
+                most = max(most, left[k] / table.floor[waiting[k]])
+                kept += 1
+        if kept == 0:
+            return level
+        count, chosen = kept, 0
+        while left[chosen] < _LARGE_SHARE * most * table.floor[waiting[chosen]]:
+            chosen += 1
+        _push(table, waiting[chosen], level, left[chosen])
+        left[chosen] = 0.0
+        for k in range(count):
+            if k != chosen:
+                left[k] -= _eliminate_level(table, waiting[k], level)
+        level += 1
+
+
+@inlined
+def _push(table: Elimination, column: int, level: int, pivot: float) -> None:
+    at, independent = np.uint64(level), pivot > table.floor[np.uint64(column)]
+    table.counters[_CLOCK] += 1
+    table.counters[_DEPTH] = level + 1
+    table.stack[at] = column
+    table.stacked_at[at] = table.counters[_CLOCK]
+    table.inverse_pivot[at] = 1.0 / pivot if independent else 0.0
+    table.rank[np.uint64(level + 1)] = table.rank[at] + independent
+
+
+@inlined
+def _eliminate_level(table: Elimination, column: int, level: int) -> float:
+    """What one more condition explains of a column."""
+    c, at = np.uint64(column), np.uint64(level)
+    loading = residual_product(table, column, table.stack[at], level)
+    slope = loading * table.inverse_pivot[at]
+    table.loading[c, at] = loading
+    table.slope[c, at] = slope
+    return loading * slope
 
 
 @inlined
@@ -83,13 +134,9 @@ def eliminate(table: Elimination, column: int, depth: int) -> float:
     left = table.unexplained[c, np.uint64(done)] if done else table.products[c, c]
     if done == depth:
         return left
-    for level in range(np.uint64(done), np.uint64(depth)):
-        loading = residual_product(table, column, table.stack[level], int(level))
-        slope = loading * table.inverse_pivot[level]
-        left -= loading * slope
-        table.loading[c, level] = loading
-        table.slope[c, level] = slope
-        table.unexplained[c, level + np.uint64(1)] = left
+    for level in range(done, depth):
+        left -= _eliminate_level(table, column, level)
+        table.unexplained[c, np.uint64(level + 1)] = left
     table.reached[c] = depth
     table.reached_at[c] = table.counters[_CLOCK]
     return left
@@ -100,9 +147,7 @@ def eliminate_together(table: Elimination, first: int, count: int, depth: int) -
     """Fill the loadings and slopes of new columns, level by level so that their sums overlap."""
     for level in range(depth):
         for column in range(first, first + count):
-            loading = residual_product(table, column, table.stack[level], level)
-            table.loading[np.uint64(column), level] = loading
-            table.slope[np.uint64(column), level] = loading * table.inverse_pivot[level]
+            _eliminate_level(table, column, level)
 
 
 @inlined
