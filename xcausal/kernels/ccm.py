@@ -16,8 +16,8 @@ from xcausal.kernels.embedding import (
     table_of,
 )
 from xcausal.kernels.links import Links, record
-from xcausal.kernels.manifold import skill, skills
-from xcausal.kernels.surrogates import LANES, NO_CUT, Surrogates, draw_round, load_cause
+from xcausal.kernels.skill import SUMS, skill, skills
+from xcausal.kernels.surrogates import NO_CUT, Surrogates, draw_round, load_cause
 from xcausal.kernels.tally import Tally, count_round, needs_lag, open_tests, record_tests
 
 
@@ -36,7 +36,7 @@ def new_cross_map(
     embedding: Embedding, surrogates: Surrogates, tally: Tally, min_skill: float
 ) -> CrossMap:
     table = np.zeros(tally.strength.shape[1], np.int64)
-    return CrossMap(embedding, surrogates, tally, min_skill, table, np.zeros((6, LANES)))
+    return CrossMap(embedding, surrogates, tally, min_skill, table, np.zeros(SUMS))
 
 
 @kernel

@@ -20,8 +20,9 @@ from xcausal.kernels.embedding import (
     table_of,
 )
 from xcausal.kernels.links import Links
-from xcausal.kernels.manifold import add_to_library, begin_search, read_neighbours, skill
+from xcausal.kernels.manifold import add_to_library, begin_search, read_neighbours
 from xcausal.kernels.random import new_stream, restart, shuffle
+from xcausal.kernels.skill import skill
 
 
 class Curves(NamedTuple):
@@ -139,8 +140,8 @@ def _sample(
             size = curves.sizes[k]
             if sample and size == points:
                 break  # every sample of all points is the same
-            add_to_library(search, effect, dimensions, steps, order[used:size])
-            read_neighbours(search, dimensions, steps, work.everyone, table)
+            add_to_library(search, effect, dimensions, steps, order[:size], used)
+            read_neighbours(search, dimensions, steps, table)
             used, repeats = size, curves.samples if size == points else 1
             for cause in range(causes):
                 for j in range(lags):

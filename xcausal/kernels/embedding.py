@@ -14,14 +14,14 @@ from xcausal.kernels.manifold import (
     begin_search,
     new_search,
     read_neighbours,
-    skill,
 )
 from xcausal.kernels.series import standardise
+from xcausal.kernels.skill import skill
 from xcausal.kernels.student import MIN_DOF
 
 
 class Embedding(NamedTuple):
-    """A cell's series, and tables of neighbours: the manifold's own, then one for each lag."""
+    """A cell's series, and tables of neighbours: the manifold's, one for each lag, and a spare."""
 
     shape: Shape
     candidates: Ints  # dimensions to choose from, rising
@@ -29,14 +29,12 @@ class Embedding(NamedTuple):
     values: Floats  # [variable, step] standardised; NaN where missing, and throughout if constant
     scale: Floats  # [variable] of the standardising
     tables: Neighbours  # each array with a leading [table]
-    everyone: Ints  # 0, 1, 2, ...
     bereft: Ints  # points that lost a neighbour to the cause's gaps
-    bereft_steps: Ints
 
 
 def new_embedding(shape: Shape, candidates: Ints, delay: int, radius: int, lags: int) -> Embedding:
     most, steps = int(candidates[-1]), shape.steps
-    by_rank = (1 + lags, steps, most + 1)
+    by_rank = (2 + lags, most + 1, steps)
     return Embedding(
         shape=shape,
         candidates=candidates,
@@ -44,11 +42,9 @@ def new_embedding(shape: Shape, candidates: Ints, delay: int, radius: int, lags:
         values=np.zeros((shape.variables, steps)),
         scale=np.zeros(shape.variables),
         tables=Neighbours(
-            np.zeros(by_rank[:2], np.int64), np.zeros(by_rank, np.uint32), np.zeros(by_rank)
+            np.zeros((2 + lags, steps), np.int64), np.zeros(by_rank, np.int32), np.zeros(by_rank)
         ),
-        everyone=np.arange(steps),
         bereft=np.zeros(steps, np.int64),
-        bereft_steps=np.zeros(steps, np.int64),
     )
 
 
@@ -141,7 +137,7 @@ def list_points(work: Embedding, values: Floats, where: Floats, dimensions: int,
 def _search_all(work: Embedding, values: Floats, dimensions: int, points: int) -> None:
     table = table_of(work, 0)
     steps = table.steps[:points]
-    _find(work.search, values, dimensions, steps, steps, work.everyone, table)
+    _find(work.search, values, dimensions, steps, steps, table)
 
 
 @routine
@@ -151,12 +147,11 @@ def _find(
     dimensions: int,
     queries: Ints,
     library: Ints,
-    points: Ints,
     out: Neighbours,
 ) -> None:
     begin_search(search, values, dimensions, queries)
-    add_to_library(search, values, dimensions, queries, library)
-    read_neighbours(search, dimensions, queries, points, out)
+    add_to_library(search, values, dimensions, queries, library, 0)
+    read_neighbours(search, dimensions, queries, out)
 
 
 @routine
@@ -175,15 +170,19 @@ def narrow(
 ) -> None:
     """Fill a table for part of the manifold's steps, searching again only where that matters."""
     whole, part, source, lost = table_of(work, 0), table_of(work, to), 0, 0
+    spare = table_of(work, len(work.tables.steps) - 1)
     for point in range(len(library)):
         while whole.steps[source] != library[point]:
             source += 1
         total = 0.0
         for rank in range(dimensions + 1):
-            part.nearest[point, rank] = whole.nearest[source, rank]
-            part.weights[point, rank] = whole.weights[source, rank]
-            total += cause[np.uint64(whole.nearest[source, rank] - lag)]
-        work.bereft[lost], work.bereft_steps[lost] = point, library[point]
+            part.nearest[rank, point] = whole.nearest[rank, source]
+            part.weights[rank, point] = whole.weights[rank, source]
+            total += cause[np.uint64(whole.nearest[rank, source] - lag)]
+        work.bereft[lost], spare.steps[lost] = point, library[point]
         lost += math.isnan(total)
-    queries = work.bereft_steps[:lost]
-    _find(work.search, work.values[effect], dimensions, queries, library, work.bereft, part)
+    _find(work.search, work.values[effect], dimensions, spare.steps[:lost], library, spare)
+    for rank in range(dimensions + 1):
+        for k in range(lost):
+            part.nearest[rank, work.bereft[k]] = spare.nearest[rank, k]
+            part.weights[rank, work.bereft[k]] = spare.weights[rank, k]

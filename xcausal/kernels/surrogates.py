@@ -116,11 +116,14 @@ def draw_round(surrogates: Surrogates, cut: int, number: int) -> None:
                     out[lane] = np.nan
                 continue
             moves = shift[block[t]]
+            total = 0.0
             for lane in range(LANES):
-                value = moving[np.uint64(t + moves[lane])]
-                if math.isnan(value):
-                    value = _next_value(moving, block, shift, t, lane)
-                out[lane] = staying + value
+                value = staying + moving[np.uint64(t + moves[lane])]
+                out[lane] = value
+                total += value
+            if math.isnan(total):
+                for lane in range(LANES):
+                    out[lane] = staying + _next_value(moving, block, shift, t, lane)
 
 
 @inlined

@@ -31,9 +31,9 @@ class Histograms(NamedTuple):
     symbol: NDArray[np.uint8]  # [variable, step]
     steps: Ints  # [effect, k] its usable steps, sorted by state
     bounds: Ints  # [effect, state] where each begins; a state is last symbol * symbols + symbol
-    cause: NDArray[np.uint8]  # [step, lane]
-    joint: NDArray[np.uint32]  # [symbol, lane] counts of the cause in one state
-    given_last: NDArray[np.uint32]  # [symbol, lane] and in all states with one last symbol
+    cause: NDArray[np.uint16]  # [step, lane] where its symbol is counted
+    joint: NDArray[np.uint32]  # flat [symbol, lane] counts of the cause in one state
+    given_last: NDArray[np.uint32]  # likewise, in all states with one last symbol
     n_log_n: Floats
 
 
@@ -47,9 +47,9 @@ def new_histograms(shape: Shape, effects: int, bins: int) -> Histograms:
         symbol=np.zeros((shape.variables, shape.steps), np.uint8),
         steps=np.zeros((effects, shape.steps), np.int64),
         bounds=np.zeros((effects, (bins + 1) ** 2 + 2), np.int64),
-        cause=np.zeros((shape.steps, LANES), np.uint8),
-        joint=np.zeros((bins + 2, LANES), np.uint32),
-        given_last=np.zeros((bins + 2, LANES), np.uint32),
+        cause=np.zeros((shape.steps, LANES), np.uint16),
+        joint=np.zeros((bins + 2) * LANES, np.uint32),
+        given_last=np.zeros((bins + 2) * LANES, np.uint32),
         n_log_n=counts * np.log2(np.maximum(counts, 1.0)),
     )
 
@@ -157,7 +157,7 @@ def _observe(work: Histograms, tally: Tally, links: Links, cause: int) -> bool:
     """Open the tests of a cause's links, and tell whether there are any."""
     symbol, any_tested = work.symbol[cause], False
     for t in range(len(symbol)):
-        work.cause[t, 0] = symbol[t]
+        work.cause[t, 0] = np.int64(symbol[t]) * LANES
     for place in range(len(links.effects)):
         for k in range(links.wanted.shape[2]):
             tally.strength[place, k], lag = np.nan, links.tau_min + k
@@ -187,12 +187,11 @@ def _run_surrogates(
     work: Histograms, surrogates: Surrogates, cut: int, tally: Tally, tau_min: int
 ) -> None:
     effects, lags = tally.strength.shape
+    drawn, slots = surrogates.drawn.reshape(-1), work.cause.reshape(-1)
     for number in range(len(surrogates.exchanges.shift)):
         draw_round(surrogates, cut, number)
-        for t in range(len(work.cause)):
-            drawn, symbols = surrogates.drawn[t], work.cause[t]
-            for lane in range(len(drawn)):
-                symbols[lane] = _symbol(drawn[lane], work.bins)
+        for k in range(len(drawn)):
+            slots[k] = _symbol(drawn[k], work.bins) * LANES + (k & (LANES - 1))
         goes_on = False
         for place in range(effects):
             for k in range(lags):
@@ -205,7 +204,7 @@ def _run_surrogates(
 
 @routine
 def _entropies(work: Histograms, place: int, lag: int, out: Floats) -> int:
-    """Write the transfer entropy of the first lanes of the cause, and count the samples.
+    """Write the transfer entropy of every lane, or of only the first, and count the samples.
 
     All lanes have the same gaps, so they share the terms without the cause.
     """
@@ -221,11 +220,13 @@ def _entropies(work: Histograms, place: int, lag: int, out: Floats) -> int:
                 continue
             for t in work.steps[place, bounds[state] : bounds[state + 1]]:
                 cause = work.cause[np.uint64(t - lag)]
-                for lane in range(lanes):
-                    joint[cause[lane], lane] += 1
-            for symbol in range(symbols):
-                for lane in range(lanes):
-                    given_last[symbol, lane] += joint[symbol, lane]
+                if lanes == LANES:  # a constant, so that the loop unrolls
+                    for lane in range(LANES):
+                        joint[cause[lane]] += 1
+                else:
+                    joint[cause[0]] += 1
+            for slot in range(symbols * LANES):
+                given_last[slot] += joint[slot]
             in_state = _drain(joint, symbols, n_log_n, 1.0, out)
             shared -= n_log_n[in_state]
             with_last += in_state
@@ -243,9 +244,12 @@ def _drain(counts: NDArray, symbols: int, n_log_n: Floats, sign: float, out: Flo
     """Add each lane's sum of n log n and clear its counts. Returns a lane's total."""
     total = 0
     for symbol in range(symbols):
-        row = counts[symbol]
-        total += np.int64(row[0])  # type: ignore[assignment]
-        for lane in range(len(out)):
-            out[lane] += sign * n_log_n[row[lane]]
-            row[lane] = 0
+        total += int(counts[symbol * LANES])
+    for lane in range(len(out)):
+        summed = 0.0
+        for symbol in range(symbols):
+            summed += n_log_n[counts[symbol * LANES + lane]]
+        out[lane] += sign * summed
+    for slot in range(symbols * LANES):
+        counts[slot] = 0
     return total
