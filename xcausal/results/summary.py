@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from xcausal.coordinates import find_lat_lon
 from xcausal.kernels.flags import NO_DRIVER, Status
 from xcausal.results import schema
+from xcausal.results.compare import is_comparison, split_methods
 
 _NOT_SIGNIFICANT = "(not significant)"
 _REASONS = {
@@ -222,6 +223,8 @@ def _spacing(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _sentence(result: xr.Dataset) -> str:
+    if is_comparison(result):
+        return " ".join(map(_sentence, split_methods(result).values()))
     settings, method = schema.parameters(result), result.attrs["method"]
     details = [f"xcausal {result.attrs['xcausal_version']}"]
     for key in ("test", "significance"):

@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from xcausal.results.compare import is_comparison, split_methods, stack_methods
 from xcausal.results.schema import (
     LINK_DIMS,
     OUTPUTS,
@@ -52,6 +53,12 @@ def threshold(
     xarray.Dataset
         A copy with new ``link``, ``max_strength``, ``dominant_lag`` and ``dominant_driver``.
     """
+    if is_comparison(result):
+        parts = split_methods(result).items()
+        redrawn_methods = stack_methods(
+            {name: threshold(part, alpha=alpha, correction=correction) for name, part in parts}
+        )
+        return redrawn_methods if "method" in result.dims else redrawn_methods.isel(method=0)
     before = parameters(result)
     reverse = ["reverse_pvalue"] if before.get("one_way") else []
     needed = (*_TESTS, *MAP_OUTPUTS, "status", *reverse)

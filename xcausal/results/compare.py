@@ -1,0 +1,226 @@
+"""Results of several methods on one ``method`` dimension, and where they agree."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xcausal.arguments import listing
+from xcausal.kernels.flags import NO_DRIVER, Status
+from xcausal.results import schema
+from xcausal.results.schema import LINK_DIMS, OUTPUTS, Output, parameters
+
+NO_MAJORITY = -2
+_SHARED = ("dominant_driver", "status")
+_CONSENSUS = Output(("effect",), np.int16, NO_DRIVER, "dominant driver of most methods")
+
+
+def compare(**results: xr.Dataset) -> xr.Dataset:
+    """Put the results of several methods, or settings, on a ``method`` dimension.
+
+    Parameters
+    ----------
+    **results : xarray.Dataset
+        Two or more results for the same cells and variables, each under a name of your choice.
+
+    Returns
+    -------
+    xarray.Dataset
+        A result with the variables that all have. Lags that a method lacks are untested for it,
+        and ``dominant_driver`` has the first result's codes. Lazy if any result is.
+
+    Examples
+    --------
+    >>> ds = xcausal.synthetic.vegetation(resolution=10)
+    >>> both = xcausal.compare(pcmci=ds.causal.pcmci("ndvi"), ccf=ds.causal.ccf("ndvi"))
+    >>> both.dominant_driver.dims
+    ('method', 'lat', 'lon')
+    """
+    if len(results) < 2:
+        raise ValueError(
+            f"compare got {len(results)} result(s) and needs two or more, by name: "
+            "xcausal.compare(pcmci=first, ccf=second)."
+        )
+    return stack_methods(results)
+
+
+def stack_methods(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """The comparison of any number of results."""
+    _check_alike(results)
+    first = next(iter(results.values()))
+    settings = [parameters(result) for result in results.values()]
+    causes = settings[0]["causes"]
+    shared = [name for name in first if all(name in result for result in results.values())]
+    # What only some methods need for a redraw is kept, and blank for the others.
+    shared += [n for n in ("reverse_pvalue",) if n not in shared and _any_has(results, n)]
+    lags = [result["lag"].values for result in results.values() if "lag" in result.dims]
+    labels = {dim: first[dim].values for dim in ("cause", "effect") if dim in first.dims}
+    labels |= {"lag": np.unique(np.concatenate(lags))} if lags else {}
+    parts = [_conform(result, shared, labels, causes) for result in results.values()]
+
+    variables = {}
+    for name in shared:
+        dims = parts[0][name].dims
+        stacked = xr.Variable.concat([p[name].variable.transpose(*dims) for p in parts], "method")
+        stacked.attrs, stacked.encoding = dict(parts[0][name].attrs), {}
+        if name in ("strength", "max_strength"):
+            stacked.attrs["long_name"] = OUTPUTS[str(name)].long_name
+        variables[name] = stacked.transpose(*(d for d in LINK_DIMS if d in dims), "method", ...)
+    used = {dim for variable in variables.values() for dim in variable.dims}
+    coords = parts[0].drop_dims([dim for dim in parts[0].dims if dim not in used]).coords
+    record = {
+        "causes": causes,
+        "effects": settings[0]["effects"],
+        "label_dims": ["method", *settings[0].get("label_dims", [])],
+        "tau_min": min(own.get("tau_min", 0) for own in settings),
+        "tau_max": max(own.get("tau_max", 0) for own in settings),
+        "compared": {name: _describe(result) for name, result in results.items()},
+    }
+    attrs = schema.result_attrs("comparison", record, first.attrs["time_step"])
+    return xr.Dataset(variables, coords.assign(method=np.array(list(results), object)), attrs)
+
+
+def is_comparison(result: xr.Dataset) -> bool:
+    """Whether a result came from `compare`; refuses what is no result."""
+    return "compared" in parameters(result)
+
+
+def split_methods(comparison: xr.Dataset) -> dict[str, xr.Dataset]:
+    """The results in view of a comparison, each with its own settings, lags and labels again."""
+    settings = parameters(comparison)
+    if not is_comparison(comparison):
+        raise ValueError(
+            f"This is one result of {comparison.attrs['method']}. Put it beside others first, "
+            "with xcausal.compare(name=result, ...)."
+        )
+    results = {}
+    for name in np.atleast_1d(comparison["method"].values).tolist():
+        own = settings["compared"][name]
+        result = comparison.sel(method=name) if "method" in comparison.dims else comparison
+        result = result.drop_vars("method").copy()
+        run = own["parameters"] | {"causes": settings["causes"]}
+        if "lag" in result.dims:
+            lags = result["lag"].values
+            result = result.isel(lag=(lags >= run["tau_min"]) & (lags <= run["tau_max"]))
+        for variable, long_name in own["long_names"].items():
+            if variable in result:
+                result[variable].attrs["long_name"] = long_name
+        results[name] = result.assign_attrs(method=own["method"], parameters=json.dumps(run))
+    return results
+
+
+def agreement(comparison: xr.Dataset) -> xr.Dataset:
+    """Count the methods of a comparison that agree, in every cell.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``methods_finding``: how many find each pair significant. ``consensus_driver``: the
+        dominant driver that more than half of the methods name, coded like ``dominant_driver``;
+        "none" if most find none, and "no_majority" otherwise. ``methods_agreeing``: how many give
+        the commonest answer. A method that could not analyse a cell has no vote there, but still
+        counts toward the half.
+    """
+    count = len(split_methods(comparison))
+    if count < 2:
+        raise ValueError("Only one method is in view. Select two or more, as in .sel(method=[...]).")
+    causes = parameters(comparison)["causes"]
+    analysed = comparison["status"] <= Status.PARTIAL
+    codes = xr.DataArray(np.arange(NO_DRIVER, len(causes)), dims="_code")
+    votes = ((comparison["dominant_driver"] == codes) & analysed).sum("method")
+    most = votes.max("_code")
+    consensus = ((2 * votes > count) * (codes - NO_MAJORITY)).sum("_code") + NO_MAJORITY
+    flags = schema.variable_attrs("dominant_driver", "", causes, _CONSENSUS)
+    flags["flag_values"] = np.append(flags["flag_values"], NO_MAJORITY).astype(np.int16)
+    flags["flag_meanings"] += " no_majority"
+    found = {
+        "consensus_driver": (consensus.where(most > 0, NO_DRIVER), flags),
+        "methods_agreeing": (most, {"long_name": "methods with the commonest dominant driver"}),
+    }
+    if "max_strength" in comparison:
+        finding = comparison["max_strength"].notnull().sum("method")
+        found["methods_finding"] = (finding, {"long_name": "methods that find the pair"})
+    return xr.Dataset(
+        {
+            name: values.astype(np.int16).drop_attrs(deep=False).assign_attrs(attrs)
+            for name, (values, attrs) in found.items()
+        }
+    )
+
+
+def _any_has(results: Mapping[str, xr.Dataset], name: str) -> bool:
+    return any(name in result for result in results.values())
+
+
+def _describe(result: xr.Dataset) -> dict[str, Any]:
+    named = [name for name in ("strength", "max_strength") if name in result]
+    return {
+        "method": result.attrs["method"],
+        "parameters": parameters(result),
+        "long_names": {name: result[name].attrs.get("long_name", name) for name in named},
+    }
+
+
+def _conform(
+    result: xr.Dataset, names: Sequence[Any], labels: Mapping[str, Any], causes: Sequence[str]
+) -> xr.Dataset:
+    """Some of a result's variables, on the comparison's labels and with its driver codes."""
+    if "reverse_pvalue" in names and "reverse_pvalue" not in result:
+        blank = xr.full_like(result["pair_pvalue"], np.nan)
+        result = result.assign(reverse_pvalue=blank.assign_attrs(long_name="opposite p-value"))
+    blanks = {name: OUTPUTS[name].blank if name in OUTPUTS else np.nan for name in names}
+    part = result[list(names)]
+    part = part.reindex({d: labels[d] for d in labels if d in part.dims}, fill_value=blanks)
+    own, driver = parameters(result)["causes"], part["dominant_driver"]
+    if own != causes:
+        recoded = xr.full_like(driver, NO_DRIVER)
+        for code, cause in enumerate(own):
+            recoded = recoded.where(driver != code, causes.index(cause))
+        part["dominant_driver"] = recoded.astype(driver.dtype)
+    return part
+
+
+def _check_alike(results: Mapping[str, xr.Dataset]) -> None:
+    for name, result in results.items():
+        if not isinstance(result, xr.Dataset) or "xcausal_format" not in result.attrs:
+            raise TypeError(f"{name}= is not a result. Pass one such as ds.causal.pcmci(...).")
+        if "method" in result.coords or "method" in result.dims:
+            raise ValueError(
+                f"{name}= already has a 'method' coordinate. Pass the single results that it was "
+                "made from, or rename that coordinate."
+            )
+        if absent := [variable for variable in _SHARED if variable not in result]:
+            raise ValueError(f"{name}= lacks {listing(absent)}. Pass the whole result.")
+    (first_name, first), *others = results.items()
+    for name, result in others:
+        for (what, ours), theirs in zip(_scope(result).items(), _scope(first).values(), strict=True):
+            if ours != theirs:
+                raise ValueError(
+                    f"{name}= has the {what} {ours}, but {first_name}= has {theirs}. Run both on "
+                    "the same data, with the same target and drivers."
+                )
+        for dim in schema.cell_dims(first):
+            if not result.get_index(dim).equals(first.get_index(dim)):
+                raise ValueError(
+                    f"{name}= and {first_name}= differ along {dim!r}. Run both on the same cells, "
+                    "or select those they share with xarray.align(..., join='inner')."
+                )
+
+
+def _scope(result: xr.Dataset) -> dict[str, str]:
+    """What results must share, as text for a message."""
+
+    def in_view(dim: str) -> str:
+        labels = listing(sorted(np.atleast_1d(result[dim].values)), 10**6) if dim in result else ""
+        return f"[{labels}]" if dim in result.dims else labels
+
+    return {
+        "variables": listing(sorted(parameters(result)["causes"]), 10**6),
+        "effects": in_view("effect"),
+        "causes": in_view("cause"),
+        "selected lag": "none" if "lag" in result.dims else in_view("lag") or "none",
+        "time step": repr(result.attrs["time_step"]),
+        "cell dimensions": listing(sorted(schema.cell_dims(result))) or "none",
+    }
