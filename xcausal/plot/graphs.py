@@ -15,6 +15,7 @@ from xcausal.plot import style
 from xcausal.plot.diagram import Arrow, Node, bounds, draw_diagram, ring
 from xcausal.plot.panels import Facets, lay_out, open_panels, untitled
 from xcausal.results import schema
+from xcausal.results.compare import is_comparison, split_methods
 from xcausal.results.export import distinct_links, link_arrays, one_cell, variable_names
 from xcausal.results.summary import lag_unit
 
@@ -58,15 +59,24 @@ def process_graph(
         for part, count in zip(parts, analysed, strict=True)
     ]
     shown = [edge for edges in panels for edge in edges]
-    scale = style.strength_scale(result, [edge.strength for edge in shown], vmax)
     most = max(analysed)
+    # Each method's statistic has a scale of its own.
+    methods = list(split_methods(result).values()) if is_comparison(result) else [result]
+    owners = [s["method"] if is_comparison(result) else 0 for s in layout.selections]
+    groups = [[k for k, owner in enumerate(owners) if owner == m] for m in range(len(methods))]
+    scales = [
+        style.strength_scale(method, [edge.strength for k in group for edge in panels[k]], vmax)
+        for method, group in zip(methods, groups, strict=True)
+    ]
 
     nodes = ring(variable_names(links), max(map(len, panels)))
     natural = np.ptp(bounds(nodes), axis=0)
     width, height = natural * (max(1.2, 3.6 / natural[1]) if len(panels) == 1 else 1.0)
-    figure, axes = open_panels(layout, (width, height), (1.0, 0.7), ax)
-    for panel, edges, count in zip(axes, panels, analysed, strict=True):
-        coloured, arrows = dict(nodes), []
+    bars_below = len(methods) > 1 and facets.col == "method"
+    margin = (0.3, 0.7 + 0.6 * -(-len(methods) // layout.columns)) if bars_below else (1.0, 0.7)
+    figure, axes = open_panels(layout, (width, height), margin, ax)
+    for panel, edges, count, owner in zip(axes, panels, analysed, owners, strict=True):
+        coloured, arrows, scale = dict(nodes), [], scales[owner]
         for edge in edges:
             if edge.cause == edge.effect:
                 coloured[edge.cause] = nodes[edge.cause]._replace(colour=_colour(edge, scale))
@@ -81,10 +91,15 @@ def process_graph(
         for count in sorted({max(1, round(most * share)) for share in (0.1, 0.5, 1)}):
             line = Line2D([], [], color="grey", lw=_width(count, most), solid_capstyle="butt")
             entries[f"{count:,} of {most:,}"] = line
-    label = f"{style.quantity_label(links['strength'])} (nodes: own past)"
-    shrink = min(0.8, 3.2 / figure.get_figheight())
-    style.add_colour_bar(scale, axes, label, shrink=shrink, pad=0.03)
     note = f"numbers: {style.lag_label(result)}, strongest first"
+    on_nodes = " (nodes: own past)"
+    note, on_nodes = (f"{note}; nodes: own past", "") if len(methods) > 1 else (note, on_nodes)
+    shrink = 0.8 if bars_below else min(0.8, 3.2 / figure.get_figheight() * len(methods))
+    side = "bottom" if bars_below else "right"
+    for method, group, scale in zip(methods, groups, scales, strict=True):
+        label = style.quantity_label(method["strength"]) + on_nodes
+        owned = [axes[k] for k in group]
+        style.add_colour_bar(scale, owned, label, shrink=shrink, pad=0.03, location=side)
     style.add_legend(figure if ax is None else ax, entries or {"": Line2D([], [], ls="")}, note)
     return figure
 

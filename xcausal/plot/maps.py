@@ -20,7 +20,7 @@ from xcausal.results.summary import drivers_tested
 def strength_and_lag_maps(result: xr.Dataset, effect: str | None, vmax: float | None) -> Figure:
     """A row per driver, with its maximum strength beside that link's lag."""
     geometry = find_geometry(result)
-    maps = _keep(_one_effect(result, effect), "max_strength", "dominant_lag")
+    maps = _keep(one_effect(result, effect), "max_strength", "dominant_lag")
     maps = one_cell(maps, "maps()", keep=geometry.dims)
     effect, causes = maps["effect"].item(), np.atleast_1d(maps["cause"].values).tolist()
     drivers = [cause for cause in causes if cause != effect] or causes
@@ -63,7 +63,7 @@ def strength_and_lag_maps(result: xr.Dataset, effect: str | None, vmax: float | 
 def driver_map(result: xr.Dataset, effect: str | None, facets: Facets, ax: Axes | None) -> Figure:
     """The dominant driver of each cell."""
     if effect is not None or "effect" not in facets.dims:
-        result = _one_effect(result, effect)
+        result = one_effect(result, effect)
     maps = _keep(result, "dominant_driver")
     effects = np.atleast_1d(maps["effect"].values).tolist()
     # Colours follow the run's causes, which no selection changes.
@@ -77,7 +77,8 @@ def driver_map(result: xr.Dataset, effect: str | None, facets: Facets, ax: Axes 
     return category_map(result, codes, categories, title, facets, ax, drivers_tested(maps))
 
 
-def _one_effect(result: xr.Dataset, effect: str | None) -> xr.Dataset:
+def one_effect(result: xr.Dataset, effect: str | None) -> xr.Dataset:
+    """The result for the named effect, or for its only one."""
     effects = np.atleast_1d(result["effect"].values).tolist()
     if effect is not None:
         check_choice("effect", effect, effects)

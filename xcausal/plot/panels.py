@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from xcausal.arguments import check_choice, check_count
 from xcausal.plot.style import FONT_SIZE, literal
+from xcausal.results.compare import is_comparison
 
 MAX_PANELS = 120
 _LEAST_WIDTH = 3.5  # inches, so that a legend fits under a narrow panel
@@ -28,6 +29,14 @@ class Facets(NamedTuple):
     def dims(self) -> list[str]:
         """The dimensions in use, the slower first."""
         return [dim for dim in (self.row, self.col) if dim is not None]
+
+    def with_methods(self, result: xr.Dataset) -> "Facets":
+        """These facets, with a comparison's methods along the free direction. They never mix."""
+        if not is_comparison(result) or "method" in self.dims:
+            return self
+        if self.col is not None and self.row is not None:
+            raise ValueError("The methods need col= or row=. Leave one out, or .sel(method=...).")
+        return self._replace(col="method") if self.col is None else self._replace(row="method")
 
 
 class Layout(NamedTuple):

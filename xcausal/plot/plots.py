@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from xcausal.results import schema
+from xcausal.results.compare import is_comparison, split_methods
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +18,8 @@ class Plots:
     """Figures of a result, as ``res.causal.plot``. Each method returns the matplotlib Figure."""
 
     def __init__(self, result: xr.Dataset) -> None:
-        schema.parameters(result)
+        if is_comparison(result) and result["method"].ndim == 0:
+            (result,) = split_methods(result).values()
         if empty := [dim for dim, size in result.sizes.items() if size == 0]:
             raise ValueError(
                 f"Nothing to plot: the selection left {empty[0]!r} empty. "
@@ -68,7 +69,39 @@ class Plots:
         from xcausal.plot.maps import driver_map
         from xcausal.plot.panels import Facets
 
-        return driver_map(self._result, effect, Facets(col, row, col_wrap), ax)
+        facets = Facets(col, row, col_wrap).with_methods(self._result)
+        return driver_map(self._result, effect, facets, ax)
+
+    def agreement_map(
+        self,
+        effect: str | None = None,
+        *,
+        cause: str | None = None,
+        col: str | None = None,
+        row: str | None = None,
+        col_wrap: int | None = None,
+        ax: Axes | None = None,
+    ) -> Figure:
+        """Map the dominant driver that all, or most, methods of a comparison name.
+
+        Parameters
+        ----------
+        effect
+            Which effect, if the result has several.
+        cause
+            Map instead how many methods find a link from this cause.
+        col, row
+            Dimensions to spread over panels, such as "season".
+        col_wrap
+            Panels in a row, with ``col`` alone.
+        ax
+            Axes to draw a single map on, made with a cartopy projection.
+        """
+        _require("matplotlib", "cartopy")
+        from xcausal.plot.agreement import agreement_map
+        from xcausal.plot.panels import Facets
+
+        return agreement_map(self._result, cause, effect, Facets(col, row, col_wrap), ax)
 
     def graph(
         self,
@@ -85,7 +118,8 @@ class Plots:
 
         An arrow has the colour of the pair's strongest link and lists its lags, strongest first.
         A node has the colour of its self-dependence. Over several cells, width shows how many
-        have the link, and colour is the mean over those.
+        have the link, and colour is the mean over those. A comparison's methods stand side by side,
+        each with a colour scale of its own.
 
         Parameters
         ----------
@@ -106,7 +140,7 @@ class Plots:
         from xcausal.plot.graphs import process_graph
         from xcausal.plot.panels import Facets
 
-        facets = Facets(col, row, col_wrap)
+        facets = Facets(col, row, col_wrap).with_methods(self._result)
         return process_graph(self._result, facets, min_share, min_strength, vmax, ax)
 
     def time_series_graph(self, *, vmax: float | None = None, ax: Axes | None = None) -> Figure:

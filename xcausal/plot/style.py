@@ -31,7 +31,7 @@ _DIVERGING = ListedColormap(
     colormaps["RdBu_r"](np.r_[np.linspace(0.03, 0.36, 128), np.linspace(0.64, 0.97, 128)])
 )
 _SEQUENTIAL = ListedColormap(_DIVERGING(np.arange(128, 256)))
-_SIGNED_METHODS = ("pcmci", "pcmciplus", "ccf")
+_SIGNED_METHODS = ("pcmci", "pcmciplus", "ccf", "granger")
 
 
 class Scale(NamedTuple):
@@ -69,8 +69,8 @@ def strength_scale(
         vmax = vmax or 1.0
     elif not vmax > 0:
         raise ValueError(f"vmax={vmax} must be above 0.")
-    is_information = str(parameters(result).get("test")).startswith("cmi")
-    signed = (shown < 0).any() or (result.attrs["method"] in _SIGNED_METHODS and not is_information)
+    has_sign = not str(parameters(result).get("test")).startswith(("cmi", "forest"))
+    signed = (shown < 0).any() or (result.attrs["method"] in _SIGNED_METHODS and has_sign)
     low, high = (shown < -vmax).any(), (shown > vmax).any()
     extend = "both" if low and high else "min" if low else "max" if high else "neither"
     if signed:
