@@ -1,0 +1,220 @@
+"""Lagged correlation. Unlike a regression's terms, each lag uses all the steps that it overlaps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from xcausal.kernels.compiling import Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.cycles import Calendar
+from xcausal.kernels.dependence import Outcome
+from xcausal.kernels.lagged import Shape
+from xcausal.kernels.links import Links, is_wanted, record
+from xcausal.kernels.memory import extend_memory, shared_memory, slow_share
+from xcausal.kernels.ranks import rank_series
+from xcausal.kernels.residuals import Residuals, new_residuals, uneven_noise
+from xcausal.kernels.series import standardise
+from xcausal.kernels.student import MIN_DOF, correlation_pvalue
+
+_MEASURED_LAGS, _SAMPLES_PER_LAG, _LONGEST_MEMORY = 8, 12, 2000
+# A sum of squares about the mean below this share of the raw one is rounding noise.
+_NOISE_SHARE = 1e-11
+
+
+class Ccf(NamedTuple):
+    """Settings and workspace of `ccf_cells`."""
+
+    shape: Shape
+    robust: bool
+    rerank: bool  # the series are ranks, to be taken again on each pair's own steps
+    functions: int  # of cycle and trend, besides the constant
+    slow_share: float
+    values: Floats  # [variable, step] standardised, zero in the gaps
+    valid: Floats  # [variable, step] 1 or 0
+    leverage: Floats  # [variable] degrees of freedom that cycle and trend take from each step
+    memory: Floats  # [variable, lag] autocorrelations
+    memory_lags: Ints  # [variable]
+    weights: Floats
+    rows: Floats  # [step] 1 where the effect is kept and present, and the lag within its record
+    usable: Floats  # [step] those at which the cause is present too
+    new_rank: Floats  # [twice a rank]
+    residuals: Residuals
+
+
+class _Pearson(NamedTuple):
+    r: float  # NaN where a series is constant
+    samples: float
+    x_mean: float
+    y_mean: float
+
+
+def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf:
+    lags = max(min(shape.length // 2, _LONGEST_MEMORY), _MEASURED_LAGS + 1)
+    return Ccf(
+        shape=shape,
+        robust=robust,
+        rerank=rerank,
+        functions=max(len(calendar.basis) - 1, 0),
+        slow_share=slow_share(calendar.basis),
+        values=np.zeros((shape.variables, shape.steps)),
+        valid=np.zeros((shape.variables, shape.steps)),
+        leverage=np.zeros(shape.variables),
+        memory=np.ones((shape.variables, lags)),
+        memory_lags=np.zeros(shape.variables, np.int64),
+        weights=np.zeros(_MEASURED_LAGS),
+        rows=np.zeros(shape.steps),
+        usable=np.zeros(shape.steps),
+        new_rank=np.zeros(2 * shape.steps + 1),
+        residuals=new_residuals(shape, calendar),
+    )
+
+
+@kernel
+def rank_rows(series: Floats, order: Ints, spare: Ints) -> None:
+    """Replace each row by its ranks."""
+    for values in series:
+        rank_series(values, values, order, spare)
+
+
+@kernel
+def ccf_cells(work: Ccf, series: Floats, where: Floats, cells: Ints, links: Links) -> None:
+    """Correlate the wanted links in some cells of ``series[variable, cell, step]``."""
+    for cell in cells:
+        for variable in range(len(series)):
+            _load(work, variable, series[variable, cell])
+            if work.robust:
+                _measure_memory(work, variable, where[cell])
+        for effect in links.effects:
+            for lag in range(links.tau_min, work.shape.depth + 1):
+                _choose_rows(work, effect, lag, where[cell])
+                for cause in range(len(series)):
+                    # Both directions at lag 0 are one test, made for the earlier effect.
+                    mirrored = lag == 0 and is_wanted(links, effect, cause, lag)
+                    if not is_wanted(links, cause, effect, lag) or (mirrored and cause < effect):
+                        continue
+                    outcome = _test(work, series, cell, cause, effect, lag)
+                    record(links, cell, cause, effect, lag, outcome)
+                    if mirrored:
+                        record(links, cell, effect, cause, lag, outcome)
+
+
+@inlined
+def _load(work: Ccf, variable: int, values: Floats) -> None:
+    standardise(values, work.values[variable])
+    length, valid, total, spent = work.shape.length, work.valid[variable], 0.0, 0.0
+    for begin in range(0, len(values), length):
+        part, present, count = values[begin : begin + length], valid[begin:], 0.0
+        for t in range(len(part)):
+            present[t] = 1.0 if part[t] == part[t] else 0.0
+            count += present[t]
+        total += count
+        spent += min(work.functions, count)
+    work.leverage[variable] = spent / max(total, 1.0)
+
+
+@routine
+def _choose_rows(work: Ccf, effect: int, lag: int, where: Floats) -> None:
+    rows, valid = work.rows, work.valid[effect]
+    for t in range(len(rows)):
+        rows[t] = valid[t] if where[t] > 0 else 0.0
+    for begin in range(0, len(rows), work.shape.length):
+        for t in range(begin, begin + min(lag, work.shape.length)):
+            rows[t] = 0.0
+
+
+@inlined
+def _measure_memory(work: Ccf, variable: int, where: Floats) -> None:
+    values, memory, measured = work.values[variable], work.memory[variable], 0
+    for lag in range(1, _MEASURED_LAGS + 1):
+        _choose_rows(work, variable, lag, where)
+        found = _pearson(values, values[lag:], work.valid[variable], work.rows[lag:])
+        if np.isnan(found.r) or found.samples < _SAMPLES_PER_LAG * max(lag - 1, 0.5):
+            break
+        memory[lag], measured = found.r, lag
+    work.memory_lags[variable] = extend_memory(memory, measured, work.weights)
+
+
+@routine
+def _pearson(x: Floats, y: Floats, x_valid: Floats, rows: Floats) -> _Pearson:
+    count = sx = sy = sxx = syy = sxy = 0.0
+    for t in range(len(rows)):
+        kept = rows[t] * x_valid[t]
+        a, b = x[t] * kept, y[t] * kept
+        count += kept
+        sx += a
+        sy += b
+        sxx += a * a
+        syy += b * b
+        sxy += a * b
+    x_mean, y_mean = sx / count, sy / count
+    xx, yy = sxx - sx * x_mean, syy - sy * y_mean
+    if not (xx > _NOISE_SHARE * sxx and yy > _NOISE_SHARE * syy):
+        return _Pearson(np.nan, count, x_mean, y_mean)
+    r = (sxy - sx * y_mean) / math.sqrt(xx * yy)
+    return _Pearson(min(max(r, -1.0), 1.0), count, x_mean, y_mean)
+
+
+@inlined
+def _test(work: Ccf, series: Floats, cell: int, cause: int, effect: int, lag: int) -> Outcome:
+    """Arrays here are shifted so that ``x[t]`` and ``y[t]`` make a pair."""
+    rows, x_valid = work.rows[lag:], work.valid[cause]
+    x, y, usable = work.values[cause], work.values[effect, lag:], work.usable[: len(rows)]
+    u, v = work.residuals.pair[0, lag:], work.residuals.pair[1, lag:]
+    if work.rerank or work.robust:
+        for t in range(len(rows)):
+            usable[t] = rows[t] * x_valid[t]
+    if work.rerank:
+        _rank_again(series[cause, cell], usable, work.new_rank, u)
+        _rank_again(series[effect, cell, lag:], usable, work.new_rank, v)
+        x, y = u, v
+    r, samples, x_mean, y_mean = _pearson(x, y, x_valid, rows)
+    dof = samples * (1.0 - max(work.leverage[cause], work.leverage[effect])) - 2.0
+    if np.isnan(r) or dof < MIN_DOF:
+        return Outcome(np.nan, np.nan, 0, np.nan)
+    if not work.robust:
+        return Outcome(r, correlation_pvalue(r * r, dof), int(samples), dof)
+
+    for t in range(len(u)):
+        u[t] = x[t] - x_mean
+    for t in range(len(v)):
+        v[t] = y[t] - y_mean
+    tallies = work.residuals
+    uneven = uneven_noise(u, v, usable, tallies.season[lag:], tallies.by_step, tallies.by_season)
+    dof = max((dof + 2.0) / _memory_factor(work, cause, effect, lag, usable, samples) - 2.0, 1.0)
+    # The correlation whose plain t statistic is r √(dof / κ / (1 - r²)).
+    deflated = r * r / (r * r + uneven * (1.0 - r * r))
+    return Outcome(r, correlation_pvalue(deflated, dof), int(samples), dof / uneven)
+
+
+@inlined
+def _memory_factor(
+    work: Ccf, cause: int, effect: int, lag: int, usable: Floats, samples: float
+) -> float:
+    """How many steps are worth one independent sample.
+
+    A series' own lag is tested against a memory that ends just before it.
+    """
+    lags = min(work.memory_lags[cause], work.memory_lags[effect])
+    lags = min(lags, lag) if cause == effect else lags
+    shared = shared_memory(work.memory[cause], work.memory[effect], lags, work.slow_share)
+    # Gaps thin out the neighbours through which memory acts.
+    later, neighbours = usable[1:], 0.0
+    for t in range(len(later)):
+        neighbours += usable[t] * later[t]
+    return 1.0 + max(shared, 0.0) * neighbours / samples
+
+
+@routine
+def _rank_again(ranks: Floats, usable: Floats, new_rank: Floats, out: Floats) -> None:
+    """Rank the usable steps among themselves, by counting: twice a rank is a whole number."""
+    for k in range(len(new_rank)):
+        new_rank[k] = 0.0
+    for t in range(len(usable)):
+        new_rank[np.uint64(2.0 * ranks[t] if usable[t] > 0 else 0.0)] += usable[t]
+    below = 0.0
+    for k in range(len(new_rank)):
+        ties = new_rank[k]
+        new_rank[k] = below + 0.5 * ties
+        below += ties
+    for t in range(len(usable)):
+        out[t] = new_rank[np.uint64(2.0 * ranks[t] if usable[t] > 0 else 0.0)]
