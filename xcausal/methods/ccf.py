@@ -20,8 +20,8 @@ from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links
 from xcausal.knowledge import check_knowledge
+from xcausal.methods.dependence import Significance
 from xcausal.methods.links import Extras, cell_shape, link_result
-from xcausal.methods.search import Significance
 from xcausal.results.schema import Output
 from xcausal.results.significance import Correction, check_one_way, check_significance
 

@@ -21,9 +21,9 @@ from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links
 from xcausal.kernels.parcorr import new_parcorr
 from xcausal.knowledge import check_knowledge
+from xcausal.methods.dependence import Significance
 from xcausal.methods.forest import GAIN, Forests, check_forest
 from xcausal.methods.links import Extras, LinkTester, cell_shape, link_result
-from xcausal.methods.search import Significance
 from xcausal.results.schema import Output
 from xcausal.results.significance import Correction, check_one_way, check_significance
 
