@@ -35,7 +35,7 @@ class Facets(NamedTuple):
         if not is_comparison(result) or "method" in self.dims:
             return self
         if self.col is not None and self.row is not None:
-            raise ValueError("The methods need col= or row=. Leave one out, or .sel(method=...).")
+            raise ValueError("The methods need col= or row=. Leave one of them out.")
         return self._replace(col="method") if self.col is None else self._replace(row="method")
 
 

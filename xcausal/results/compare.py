@@ -31,6 +31,11 @@ def compare(**results: xr.Dataset) -> xr.Dataset:
         A result with the variables that all have. Lags that a method lacks are untested for it,
         and ``dominant_driver`` has the first result's codes. Lazy if any result is.
 
+    Notes
+    -----
+    Select with ``.sel({"method": "ccf"})``. In ``.sel(method="ccf")`` xarray takes ``method`` for
+    its own argument, and selects nothing.
+
     Examples
     --------
     >>> ds = xcausal.synthetic.vegetation(resolution=10)
@@ -98,7 +103,7 @@ def split_methods(comparison: xr.Dataset) -> dict[str, xr.Dataset]:
     results = {}
     for name in np.atleast_1d(comparison["method"].values).tolist():
         own = settings["compared"][name]
-        result = comparison.sel(method=name) if "method" in comparison.dims else comparison
+        result = comparison.sel({"method": name} if "method" in comparison.dims else {})
         result = result.drop_vars("method").copy()
         run = own["parameters"] | {"causes": settings["causes"]}
         if "lag" in result.dims:
@@ -125,7 +130,7 @@ def agreement(comparison: xr.Dataset) -> xr.Dataset:
     """
     count = len(split_methods(comparison))
     if count < 2:
-        raise ValueError("Only one method is in view. Select two or more, as in .sel(method=[...]).")
+        raise ValueError("One method is in view. Select several, as in .sel({'method': [...]}).")
     causes = parameters(comparison)["causes"]
     analysed = comparison["status"] <= Status.PARTIAL
     codes = xr.DataArray(np.arange(NO_DRIVER, len(causes)), dims="_code")
@@ -170,7 +175,8 @@ def _conform(
     if "reverse_pvalue" in names and "reverse_pvalue" not in result:
         blank = xr.full_like(result["pair_pvalue"], np.nan)
         result = result.assign(reverse_pvalue=blank.assign_attrs(long_name="opposite p-value"))
-    blanks = {name: OUTPUTS[name].blank if name in OUTPUTS else np.nan for name in names}
+    blanks: dict[str, Any] = {name: np.float32(np.nan) for name in names}
+    blanks |= {name: output.dtype(output.blank) for name, output in OUTPUTS.items()}
     part = result[list(names)]
     part = part.reindex({d: labels[d] for d in labels if d in part.dims}, fill_value=blanks)
     own, driver = parameters(result)["causes"], part["dominant_driver"]
