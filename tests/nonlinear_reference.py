@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from xcausal.kernels.manifold import MAX_STEPS, SCRAMBLE
+from xcausal.kernels.manifold import MAX_STEPS, SCRAMBLE, first_code
 from xcausal.kernels.surrogates import LANES
 
 
@@ -55,7 +55,7 @@ def cross_map(cause, effect, lag, steps, dimensions, delay=1, radius=0, library=
     for t in steps:
         others = library[abs(library - t) > radius]
         distance = np.sqrt(((effect[others[:, None] - back] - effect[t - back]) ** 2).sum(axis=1))
-        tie_break = (others - t) * SCRAMBLE % MAX_STEPS
+        tie_break = (others * SCRAMBLE - first_code(t)) % MAX_STEPS
         nearest = np.lexsort((tie_break, distance))[: dimensions + 1]
         d = distance[nearest]
         weights = np.exp(-d / d[0]) if d[0] > 0 else 1.0 * (d == 0)

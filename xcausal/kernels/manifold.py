@@ -2,10 +2,10 @@
 
 Each library point is offered to all queries at once, whose neighbours are kept sorted by minima
 and maxima alone, so the search vectorises. For that a neighbour is a single float, its key: the
-squared distance, with the last bits replaced by a code for the time between the two points.
+squared distance, with the last bits replaced by a code for the neighbour's step.
 
-The code scrambles that time, and so breaks ties (dry days) neither for the steps nearest in time,
-which would leak the cause's memory, nor for the same few steps everywhere.
+The code scrambles the steps, from another start for each query, and so breaks ties (dry days) as
+if by lot. Taking those nearest in time, or at any fixed distance, would leak the cause's memory.
 """
 
 import math
@@ -35,7 +35,7 @@ class Search(NamedTuple):
     delay: int
     radius: int  # steps this close in time are not neighbours
     coordinates: Floats  # [dimension, query] with zeros up to a multiple of three dimensions
-    codes: Ints  # [query] its scrambled step
+    codes: Ints  # [query] where its codes start
     keys: Floats  # [rank, query] nearest first
     offered: Floats  # [query] keys of one library point
     closer: NDArray[np.uint8]  # [query] 1 where that point would be a neighbour
@@ -70,13 +70,19 @@ def new_search(steps: int, dimensions: int, delay: int, radius: int) -> Search:
 def begin_search(search: Search, values: Floats, dimensions: int, queries: Ints) -> None:
     """Start with an empty library."""
     for q in range(len(queries)):
-        search.codes[q] = queries[q] * SCRAMBLE
+        search.codes[q] = first_code(queries[q])
     for k in range(dimensions + 2):
         for q in range(len(queries)):
             search.coordinates[k, q] = _coordinate(search, values, dimensions, queries[q], k)
     for rank in range(dimensions + 1):
         for q in range(len(queries)):
             search.keys[rank, q] = _FAR
+
+
+@inlined
+def first_code(step: int) -> int:
+    """The middle of a square, which bears no linear relation to the step."""
+    return (((step * SCRAMBLE) & _CODE) ** 2 >> 10) & _CODE
 
 
 @inlined
@@ -156,11 +162,11 @@ def _insert_where_closer(
             lowest = flags & -flags
             flags -= lowest
             # The product shifts 0, 1, ... 7 by the flag's byte, which leaves its place on top.
-            q = np.uint64(8 * word + ((lowest * 0x0001020304050607) >> 56))
-            key = offered[q] if abs(tile[q] - step) > search.radius else _FAR
+            near = np.uint64(8 * word + ((lowest * 0x0001020304050607) >> 56))
+            key = offered[near] if abs(tile[near] - step) > search.radius else _FAR
             for rank in range(dimensions + 1):
                 kept = search.keys[rank, first:]
-                kept[q], key = _in_order(kept[q], key)
+                kept[near], key = _in_order(kept[near], key)
 
 
 @inlined
@@ -176,7 +182,7 @@ def read_neighbours(search: Search, dimensions: int, queries: Ints, out: Neighbo
         keys, nearest, weights = search.keys[rank], out.nearest[rank], out.weights[rank]
         for q in range(len(total)):
             code = np.float64(keys[q]).view(np.int64) & _CODE
-            nearest[q] = (queries[q] + code * _UNSCRAMBLE) & _CODE
+            nearest[q] = ((code + search.codes[q]) * _UNSCRAMBLE) & _CODE
         if rank == 0:
             for q in range(len(total)):
                 total[q] = weights[q] = 1.0

@@ -28,7 +28,7 @@ class Histograms(NamedTuple):
     bins: int
     position: Floats  # [variable, step] in bin widths above the least value
     scale: Floats  # [variable] bin widths per unit
-    symbol: NDArray[np.uint8]  # [variable, step]
+    symbol: Ints  # [variable, step]
     steps: Ints  # [effect, k] its usable steps, sorted by state
     bounds: Ints  # [effect, state] where each begins; a state is last symbol * symbols + symbol
     cause: NDArray[np.uint16]  # [step, lane] where its symbol is counted
@@ -44,7 +44,7 @@ def new_histograms(shape: Shape, effects: int, bins: int) -> Histograms:
         bins=bins,
         position=np.zeros((shape.variables, shape.steps)),
         scale=np.zeros(shape.variables),
-        symbol=np.zeros((shape.variables, shape.steps), np.uint8),
+        symbol=np.zeros((shape.variables, shape.steps), np.int64),
         steps=np.zeros((effects, shape.steps), np.int64),
         bounds=np.zeros((effects, (bins + 1) ** 2 + 2), np.int64),
         cause=np.zeros((shape.steps, LANES), np.uint16),
@@ -127,7 +127,7 @@ def _mark_zeros(surrogates: Surrogates, zeros: Bools) -> None:
 
 
 @routine
-def _sort_by_state(work: Histograms, place: int, symbol: NDArray, where: Floats) -> None:
+def _sort_by_state(work: Histograms, place: int, symbol: Ints, where: Floats) -> None:
     """A counting sort of the effect's usable steps. A constant effect is left with none."""
     shape, bounds, symbols = work.shape, work.bounds[place], work.bins + 1
     for state in range(len(bounds)):
@@ -136,7 +136,7 @@ def _sort_by_state(work: Histograms, place: int, symbol: NDArray, where: Floats)
         first_seen, varies = -1, False
         for record in range(shape.records):
             for t in range(record * shape.length + shape.depth, (record + 1) * shape.length):
-                last, now = np.int64(symbol[t - 1]), np.int64(symbol[t])
+                last, now = symbol[t - 1], symbol[t]
                 if where[t] > 0 and last < symbols and now < symbols:
                     # Counts lie two ahead, so that placing the steps leaves each state's start.
                     slot = last * symbols + now + 2 - placing
@@ -157,7 +157,7 @@ def _observe(work: Histograms, tally: Tally, links: Links, cause: int) -> bool:
     """Open the tests of a cause's links, and tell whether there are any."""
     symbol, any_tested = work.symbol[cause], False
     for t in range(len(symbol)):
-        work.cause[t, 0] = np.int64(symbol[t]) * LANES
+        work.cause[t, 0] = symbol[t] * LANES
     for place in range(len(links.effects)):
         for k in range(links.wanted.shape[2]):
             tally.strength[place, k], lag = np.nan, links.tau_min + k
@@ -171,11 +171,11 @@ def _observe(work: Histograms, tally: Tally, links: Links, cause: int) -> bool:
 
 
 @routine
-def _varies(work: Histograms, place: int, symbol: NDArray, lag: int) -> bool:
+def _varies(work: Histograms, place: int, symbol: Ints, lag: int) -> bool:
     """Whether the cause has two symbols on the steps that the test uses."""
     gap = seen = work.bins + 1
     for t in work.steps[place, : work.bounds[place, -1]]:
-        now = np.int64(symbol[t - lag])
+        now = symbol[t - lag]
         if now != gap and seen != gap and now != seen:
             return True
         seen = now if now != gap else seen

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from xcausal.arguments import check_choice, check_count, check_level
 from xcausal.cube.build import build_cube
@@ -274,7 +275,7 @@ class _CrossMapping:
             pair_pvalue = np.full(links.pvalue.shape[:-1], np.nan, np.float32)
             chosen = np.zeros(links.samples.shape, np.int64)
             ccm_cells(work, series, anomalies_of(batch), where, cells, links, pair_pvalue, chosen)
-            extras = {"pair_pvalue": pair_pvalue, "embedding_dim": chosen}
+            extras: dict[str, NDArray] = {"pair_pvalue": pair_pvalue, "embedding_dim": chosen}
             if not self.sizes:
                 return extras
             shape = (*links.pvalue.shape, len(sizes))
