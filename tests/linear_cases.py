@@ -29,7 +29,7 @@ def awkward_cells(draw):
 
 
 def seasonal_link(rng, record, cells, rain=False, weight=1.0):
-    """Season, trend and memory; ``a`` at lag 2 makes half the variance of the anomalies of ``d``."""
+    """Season, trend and memory; ``a`` at lag 2 explains half of the anomalies of ``d``."""
     time = stamps(*RECORDS[record])
     steps, wet_share = len(time), 0.3 if RECORDS[record][0] == "D" else 0.8
     cycle = 4 * green_season(time) + np.linspace(0, 1, steps)[:, None]

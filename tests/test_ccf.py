@@ -100,7 +100,7 @@ def test_pooling_never_lags_across_records(test):
     assert result.n_samples == 5 * 17
 
 
-@pytest.mark.parametrize("name", [n for n in CASES if not n.startswith(("persistent", "half-h"))])
+@pytest.mark.parametrize("name", [n for n in CASES if not n.startswith(("persistent", "half-ho"))])
 def test_default_test_holds_its_level(name):
     ds, options, _ = CASES[name](np.random.default_rng(4), 600 if "daily" in name else 1500)
     assert max(painted(ccf(ds, "d", **options)).values()) <= 0.07

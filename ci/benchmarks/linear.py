@@ -42,18 +42,17 @@ def with_statsmodels(ds: xr.Dataset, effects: list[str]) -> dict[tuple, np.ndarr
 
 def compare(method: Callable, peer: Callable, ds: xr.Dataset, peer_cells: int) -> Iterator[list]:
     few, cells = ds.isel(cell=slice(peer_cells)).copy(deep=True), ds.sizes["cell"]
-    for target in (None, "a"):
+    for scope, target in (("all pairs", None), ("one target", "a")):
         effects = [target] if target else list(ds)
         theirs = peer(few, effects)
+        method(few, target)  # loads the kernels
         each = cpu_seconds(lambda e=effects: peer(few, e), repeats=2) / peer_cells
         ours = method(few, effects, **TEXTBOOK)["pvalue" if method is ccf else "pair_pvalue"]
         apart = max(float(abs(ours.loc[link] - p).max()) for link, p in theirs.items())
-        textbook, defaults = (
-            cpu_seconds(lambda t=target, o=options: method(ds, t, **o)) / cells
-            for options in (TEXTBOOK, {})
-        )
+        textbook = cpu_seconds(lambda t=target: method(ds, t, **TEXTBOOK)) / cells
+        defaults = cpu_seconds(lambda t=target: method(ds, t), repeats=1) / cells
         yield [
-            f"{method.__name__}, {ds.sizes['time']:,} steps, {target and 'one target' or 'all pairs'}",
+            f"{method.__name__}, {ds.sizes['time']:,} steps, {scope}",
             f"{peer.__name__.removeprefix('with_')}: {duration(each)}",
             duration(textbook),
             f"{each / textbook:,.0f}",

@@ -31,6 +31,7 @@ class Ccf(NamedTuple):
     slow_share: float
     values: Floats  # [variable, step] standardised, zero in the gaps
     valid: Floats  # [variable, step] 1 or 0
+    sums: Floats  # [variable, 2] of the values and of their squares
     leverage: Floats  # [variable] degrees of freedom that cycle and trend take from each step
     memory: Floats  # [variable, lag] autocorrelations
     memory_lags: Ints  # [variable]
@@ -58,6 +59,7 @@ def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf
         slow_share=slow_share(calendar.basis),
         values=np.zeros((shape.variables, shape.steps)),
         valid=np.zeros((shape.variables, shape.steps)),
+        sums=np.zeros((shape.variables, 2)),
         leverage=np.zeros(shape.variables),
         memory=np.ones((shape.variables, lags)),
         memory_lags=np.zeros(shape.variables, np.int64),
@@ -80,36 +82,44 @@ def rank_rows(series: Floats, order: Ints, spare: Ints) -> None:
 def ccf_cells(work: Ccf, series: Floats, where: Floats, cells: Ints, links: Links) -> None:
     """Correlate the wanted links in some cells of ``series[variable, cell, step]``."""
     for cell in cells:
-        for variable in range(len(series)):
-            _load(work, variable, series[variable, cell])
-            if work.robust:
-                _measure_memory(work, variable, where[cell])
+        unbroken = _load_cell(work, series, cell, where[cell])
+        for variable in range(len(series) if work.robust else 0):
+            _measure_memory(work, variable, where[cell], unbroken)
         for effect in links.effects:
             for lag in range(links.tau_min, work.shape.depth + 1):
-                _choose_rows(work, effect, lag, where[cell])
+                if work.robust or work.rerank or not unbroken:
+                    _choose_rows(work, effect, lag, where[cell])
                 for cause in range(len(series)):
                     # Both directions at lag 0 are one test, made for the earlier effect.
                     mirrored = lag == 0 and is_wanted(links, effect, cause, lag)
                     if not is_wanted(links, cause, effect, lag) or (mirrored and cause < effect):
                         continue
-                    outcome = _test(work, series, cell, cause, effect, lag)
+                    outcome = _test(work, series[:, cell], cause, effect, lag, unbroken)
                     record(links, cell, cause, effect, lag, outcome)
                     if mirrored:
                         record(links, cell, effect, cause, lag, outcome)
 
 
 @inlined
-def _load(work: Ccf, variable: int, values: Floats) -> None:
-    standardise(values, work.values[variable])
-    length, valid, total, spent = work.shape.length, work.valid[variable], 0.0, 0.0
-    for begin in range(0, len(values), length):
-        part, present, count = values[begin : begin + length], valid[begin:], 0.0
-        for t in range(len(part)):
-            present[t] = 1.0 if part[t] == part[t] else 0.0
-            count += present[t]
-        total += count
-        spent += min(work.functions, count)
-    work.leverage[variable] = spent / max(total, 1.0)
+def _load_cell(work: Ccf, series: Floats, cell: int, where: Floats) -> bool:
+    """Take in a cell, and tell whether it is one record with no gap or mask."""
+    length, kept = work.shape.length, 0.0
+    for t in range(len(where)):
+        kept += 1.0 if where[t] > 0 else 0.0
+    unbroken = kept == length == len(where)
+    for variable in range(len(series)):
+        values, scaled, valid = series[variable, cell], work.values[variable], work.valid[variable]
+        total, spent = standardise(values, scaled)[0], 0.0
+        unbroken &= total == length
+        work.sums[variable, 0], work.sums[variable, 1] = _sum_and_squares(scaled)
+        for begin in range(0, len(values), length):
+            part, present, count = values[begin : begin + length], valid[begin:], 0.0
+            for t in range(len(part)):
+                present[t] = 1.0 if part[t] == part[t] else 0.0
+                count += present[t]
+            spent += min(work.functions, count)
+        work.leverage[variable] = spent / max(total, 1)
+    return unbroken
 
 
 @routine
@@ -123,11 +133,14 @@ def _choose_rows(work: Ccf, effect: int, lag: int, where: Floats) -> None:
 
 
 @inlined
-def _measure_memory(work: Ccf, variable: int, where: Floats) -> None:
+def _measure_memory(work: Ccf, variable: int, where: Floats, unbroken: bool) -> None:
     values, memory, measured = work.values[variable], work.memory[variable], 0
     for lag in range(1, _MEASURED_LAGS + 1):
-        _choose_rows(work, variable, lag, where)
-        found = _pearson(values, values[lag:], work.valid[variable], work.rows[lag:])
+        if unbroken:
+            found = _unbroken_pearson(work.values, work.sums, variable, variable, lag)
+        else:
+            _choose_rows(work, variable, lag, where)
+            found = _pearson(values, values[lag:], work.valid[variable], work.rows[lag:])
         if np.isnan(found.r) or found.samples < _SAMPLES_PER_LAG * max(lag - 1, 0.5):
             break
         memory[lag], measured = found.r, lag
@@ -146,16 +159,43 @@ def _pearson(x: Floats, y: Floats, x_valid: Floats, rows: Floats) -> _Pearson:
         sxx += a * a
         syy += b * b
         sxy += a * b
+    return _from_sums(count, sx, sy, sxx, syy, sxy)
+
+
+@routine
+def _unbroken_pearson(values: Floats, sums: Floats, cause: int, effect: int, lag: int) -> _Pearson:
+    """Only the product takes a pass; the other sums are the whole series' less one end."""
+    x, y, sxy = values[cause], values[effect, lag:], 0.0
+    for t in range(len(y)):
+        sxy += x[t] * y[t]
+    end, end_squares = _sum_and_squares(x[len(y) :])
+    start, start_squares = _sum_and_squares(values[effect, :lag])
+    sx, sxx = sums[cause, 0] - end, sums[cause, 1] - end_squares
+    sy, syy = sums[effect, 0] - start, sums[effect, 1] - start_squares
+    return _from_sums(float(len(y)), sx, sy, sxx, syy, sxy)
+
+
+@inlined
+def _sum_and_squares(values: Floats) -> tuple[float, float]:
+    total = squares = 0.0
+    for t in range(len(values)):
+        total += values[t]
+        squares += values[t] * values[t]
+    return total, squares
+
+
+@inlined
+def _from_sums(count: float, sx: float, sy: float, sxx: float, syy: float, sxy: float) -> _Pearson:
     x_mean, y_mean = sx / count, sy / count
     xx, yy = sxx - sx * x_mean, syy - sy * y_mean
-    if not (xx > _NOISE_SHARE * sxx and yy > _NOISE_SHARE * syy):
+    if not (xx > _NOISE_SHARE * (sxx + count) and yy > _NOISE_SHARE * (syy + count)):
         return _Pearson(np.nan, count, x_mean, y_mean)
     r = (sxy - sx * y_mean) / math.sqrt(xx * yy)
     return _Pearson(min(max(r, -1.0), 1.0), count, x_mean, y_mean)
 
 
 @inlined
-def _test(work: Ccf, series: Floats, cell: int, cause: int, effect: int, lag: int) -> Outcome:
+def _test(work: Ccf, series: Floats, cause: int, effect: int, lag: int, unbroken: bool) -> Outcome:
     """Arrays here are shifted so that ``x[t]`` and ``y[t]`` make a pair."""
     rows, x_valid = work.rows[lag:], work.valid[cause]
     x, y, usable = work.values[cause], work.values[effect, lag:], work.usable[: len(rows)]
@@ -164,10 +204,13 @@ def _test(work: Ccf, series: Floats, cell: int, cause: int, effect: int, lag: in
         for t in range(len(rows)):
             usable[t] = rows[t] * x_valid[t]
     if work.rerank:
-        _rank_again(series[cause, cell], usable, work.new_rank, u)
-        _rank_again(series[effect, cell, lag:], usable, work.new_rank, v)
+        _rank_again(series[cause], usable, work.new_rank, u)
+        _rank_again(series[effect, lag:], usable, work.new_rank, v)
         x, y = u, v
-    r, samples, x_mean, y_mean = _pearson(x, y, x_valid, rows)
+    if unbroken and not work.rerank:
+        r, samples, x_mean, y_mean = _unbroken_pearson(work.values, work.sums, cause, effect, lag)
+    else:
+        r, samples, x_mean, y_mean = _pearson(x, y, x_valid, rows)
     dof = samples * (1.0 - max(work.leverage[cause], work.leverage[effect])) - 2.0
     if np.isnan(r) or dof < MIN_DOF:
         return Outcome(np.nan, np.nan, 0, np.nan)

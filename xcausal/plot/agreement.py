@@ -57,7 +57,7 @@ def _consensus(
         if causes[code] != effect:
             categories[code] = (f"{causes[code]}, all", colour)
             if methods > 2:
-                pale = to_hex(0.55 + 0.45 * np.array(to_rgb(colour)))  # type: ignore[arg-type]
+                pale = to_hex(0.55 + 0.45 * np.array(to_rgb(colour)))
                 categories[len(causes) + code] = (f"{causes[code]}, most", pale)
     categories[NO_MAJORITY] = ("no majority", _SPLIT_COLOUR)
     return driver + len(causes) * ((driver >= 0) & (agreeing < methods)), categories

@@ -11,6 +11,7 @@ from xcausal.arguments import listing
 from xcausal.kernels.flags import NO_DRIVER, Status
 from xcausal.results import schema
 from xcausal.results.schema import LINK_DIMS, OUTPUTS, Output, parameters
+from xcausal.results.significance import REVERSE_PVALUE
 
 NO_MAJORITY = -2
 _SHARED = ("dominant_driver", "status")
@@ -59,7 +60,8 @@ def stack_methods(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
     causes = settings[0]["causes"]
     shared = [name for name in first if all(name in result for result in results.values())]
     # What only some methods need for a redraw is kept, and blank for the others.
-    shared += [n for n in ("reverse_pvalue",) if n not in shared and _any_has(results, n)]
+    if "reverse_pvalue" not in shared and any("reverse_pvalue" in r for r in results.values()):
+        shared.append("reverse_pvalue")
     lags = [result["lag"].values for result in results.values() if "lag" in result.dims]
     labels = {dim: first[dim].values for dim in ("cause", "effect") if dim in first.dims}
     labels |= {"lag": np.unique(np.concatenate(lags))} if lags else {}
@@ -155,10 +157,6 @@ def agreement(comparison: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _any_has(results: Mapping[str, xr.Dataset], name: str) -> bool:
-    return any(name in result for result in results.values())
-
-
 def _describe(result: xr.Dataset) -> dict[str, Any]:
     named = [name for name in ("strength", "max_strength") if name in result]
     return {
@@ -174,7 +172,9 @@ def _conform(
     """Some of a result's variables, on the comparison's labels and with its driver codes."""
     if "reverse_pvalue" in names and "reverse_pvalue" not in result:
         blank = xr.full_like(result["pair_pvalue"], np.nan)
-        result = result.assign(reverse_pvalue=blank.assign_attrs(long_name="opposite p-value"))
+        result = result.assign(
+            reverse_pvalue=blank.assign_attrs(long_name=REVERSE_PVALUE.long_name)
+        )
     blanks: dict[str, Any] = {name: np.float32(np.nan) for name in names}
     blanks |= {name: output.dtype(output.blank) for name, output in OUTPUTS.items()}
     part = result[list(names)]
@@ -201,7 +201,9 @@ def _check_alike(results: Mapping[str, xr.Dataset]) -> None:
             raise ValueError(f"{name}= lacks {listing(absent)}. Pass the whole result.")
     (first_name, first), *others = results.items()
     for name, result in others:
-        for (what, ours), theirs in zip(_scope(result).items(), _scope(first).values(), strict=True):
+        for (what, ours), theirs in zip(
+            _scope(result).items(), _scope(first).values(), strict=True
+        ):
             if ours != theirs:
                 raise ValueError(
                     f"{name}= has the {what} {ours}, but {first_name}= has {theirs}. Run both on "
