@@ -100,12 +100,12 @@ def test_level_on_harder_cases(method, name):
 
 
 @pytest.mark.parametrize(
-    ("method", "textbook"),
-    [(transfer_entropy, {"significance": "shuffle"}), (ccm, {"significance": "threshold"})],
+    ("method", "textbook", "name"),
+    [(transfer_entropy, "shuffle", "skewed rain everywhere"), (ccm, "threshold", "seasonal")],
 )
-def test_the_textbook_tests_paint_unlinked_seasons(method, textbook):
-    ds = CASES["skewed rain everywhere"](np.random.default_rng(3), 30)[0]
-    assert painted(method(ds, "d", anomalies=False, **textbook))["maps"] > 0.5
+def test_the_textbook_tests_paint_unlinked_seasons(method, textbook, name):
+    ds = CASES[name](np.random.default_rng(3), 30)[0]
+    assert painted(method(ds, "d", anomalies=False, significance=textbook))["maps"] > 0.5
 
 
 @both
@@ -166,7 +166,7 @@ def test_results_save_redraw_and_plot(method, linked, tmp_path):
     xr.testing.assert_identical(redrawn, method(linked, alpha=0.01, **options))
     acts = (result.link > 0).any("lag")
     assert (acts.sel(cause="a", effect="b") != acts.sel(cause="b", effect="a")).all()
-    assert len(result.sel(effect="b").causal.summary())
+    assert "surrogate significance" in str(result.sel(effect="b").causal.summary())
     assert len(result.causal.to_dataframe())
     for figure in (result.causal.plot.graph(), result.isel(cell=0).causal.plot.lag_functions()):
         figure.canvas.draw()

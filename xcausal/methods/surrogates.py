@@ -139,7 +139,7 @@ def _check_record(cube: Cube, rhythm: Rhythm, textbook: str) -> None:
         raise ValueError(
             f"{cube.axis.slots.size} steps of {cube.axis.step} are too few for surrogates that "
             "keep season and memory. They take three years of monthly steps, two of weekly ones, "
-            "three months of days, a week of hours, or 24 steps without seasons. Use a longer "
+            "three months of days, a week of hours, or 20 steps without seasons. Use a longer "
             f"record, or significance={textbook!r}, which allows for neither."
         )
 
