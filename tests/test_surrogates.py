@@ -83,6 +83,23 @@ def test_every_cut_rearranges_its_steps(length, per_year, seed):
         assert (np.sort(steps + exchanges.shift[0, block, 0]) == steps).all()
 
 
+@pytest.mark.parametrize(
+    ("per_year", "day", "lengths"),
+    [
+        (None, 1, range(20, 80)),
+        (12, 1, range(36, 220)),
+        (365.25 / 7, 1, range(105, 400, 3)),
+        (365.25, 1, range(90, 1500, 17)),
+        (24 * 365.25, 24, range(168, 2400, 61)),
+    ],
+)
+def test_every_record_above_the_stated_least_has_a_cut(per_year, day, lengths):
+    for length in lengths:
+        exchanges = draw_exchanges(Rhythm(length, per_year, day), False, 0, 0)
+        work = new_surrogates(exchanges, length, 1)
+        assert load_cause(work, np.ones(length), np.empty(0), 1.0) != NO_CUT, length
+
+
 @both
 @pytest.mark.parametrize(("record", "cells"), [("monthly", 2000), ("daily", 1500)])
 def test_level_on_season_trend_memory_and_rain(method, record, cells):

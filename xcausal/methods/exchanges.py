@@ -62,9 +62,10 @@ def _cuts(rhythm: Rhythm) -> Iterator[list[_Group]]:
     """From long blocks to short ones, which serve short records and cells with few data."""
     if rhythm.per_year is None:
         length = math.ceil(rhythm.length / _BLOCKS)
-        while length >= _SHORTEST_PLAIN:
+        while length > _SHORTEST_PLAIN:
             yield [_Group(np.arange(0, rhythm.length, length), length)]
             length //= 2
+        yield [_Group(np.arange(0, rhythm.length, _SHORTEST_PLAIN), _SHORTEST_PLAIN)]
         return
     yield from _across_years(rhythm, rhythm.per_year / rhythm.day)
     yield from _within_seasons(rhythm, rhythm.per_year / 365.25)
