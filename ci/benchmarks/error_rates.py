@@ -11,7 +11,7 @@ USUAL = {"anomalies": False, "significance": "analytic", "correction": "none"}
 
 
 def rates(name: str) -> list[str]:
-    cells = 2000 if name.startswith("half-hourly year") else 5000
+    cells = 1000 if name.startswith("half-hourly year") else 5000
     ds, arguments, absent = CASES[name](np.random.default_rng(1), cells)
     default, usual = (painted(ds.causal.pcmci("d", **arguments | o), absent) for o in ({}, USUAL))
     return [name, *(f"{rate:.1%}" for rate in default.values()), f"{usual['maps']:.0%}"]

@@ -1,5 +1,6 @@
 """CPU time per cell of the graph searches, through the accessor, beside tigramite."""
 
+import functools
 import time
 from typing import NamedTuple
 
@@ -32,10 +33,10 @@ WORKLOADS = {
     "monthly": Workload(),
     "monthly-aic": Workload(pc_alpha=None),
     "monthly-gaps": Workload(gaps=True),
-    "daily": Workload(5, 4018, 10, cells=2000, peer_cells=4),
+    "daily": Workload(5, 4018, 10, cells=1000, peer_cells=4),
     "wide": Workload(10, 1000, 25, cells=100, peer_cells=1),
     "PCMCI+ monthly": Workload(pc_alpha=0.05, method="pcmciplus"),
-    "PCMCI+ daily": Workload(5, 4018, 10, 2000, 6, 0.05, method="pcmciplus"),
+    "PCMCI+ daily": Workload(5, 4018, 10, 1000, 6, 0.05, method="pcmciplus"),
     "rank monthly": Workload(cells=5000, peer_cells=6, test="rank"),
 }
 
@@ -74,7 +75,9 @@ def compare(name: str, load: Workload) -> list[list[str]]:
         calls |= {f"{name}, defaults": {}, f"{name}, defaults, one target": {"target": "a"}}
     rows = []
     for label, options in calls.items():
-        each = cpu_seconds(lambda o=options: method(where=where, **settings, **o)) / load.cells
+        some = ds if options is TEXTBOOK else ds.isel(cell=slice(load.cells // 4)).copy(deep=True)
+        call = functools.partial(getattr(some.causal, load.method), where=where, **settings, **options)
+        each = cpu_seconds(call) / some.sizes["cell"]
         apart = (
             f"{np.nanmax(abs(ours - theirs)):.0e}"
             if options is TEXTBOOK and test is ParCorr
@@ -105,7 +108,7 @@ def run() -> None:
             [*(row for item in WORKLOADS.items() for row in compare(*item)), compare_cmi_knn()],
         )
 
-    ds, _ = make_data(Workload(cells=60_000))
+    ds, _ = make_data(Workload(cells=40_000))
     seconds = []
     for cores in (1, 2):
         with dask.config.set(num_workers=cores):

@@ -1,7 +1,6 @@
 """From rows of stored values to batches of clean series."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -122,7 +121,7 @@ def stored_precision(dtype: np.dtype) -> float:
 def _check_shared_steps(names: Sequence[str], series: Floats) -> None:
     """Products merged with different stamps take turns along the axis and never meet."""
     valid = ~np.isnan(series[:, 0])
-    for a, b in itertools.combinations(np.flatnonzero(~valid.all(axis=1)).tolist(), 2):
+    for a, b in np.argwhere(np.triu(~(valid @ valid.T), 1)).tolist():
         either = valid[a] | valid[b]
         turns = np.count_nonzero(np.diff(valid[a][either]))
         if turns > max(20, either.sum() / 2) and not (np.isfinite(series[a] + series[b])).any():
