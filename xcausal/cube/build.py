@@ -37,6 +37,9 @@ class Cube:
     coords: xr.Dataset  # of the cells
     grid_mapping: str | None
     sources: list[str]  # the files behind the data, where known
+    # Further values of each cell, such as its graph. They lie along a dimension that has the name
+    # of time, since like time it is never split, but any length.
+    cell_inputs: tuple[xr.Variable, ...] = ()
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     slots: Ints
     calendar: Calendar
     records: int
+    cell_inputs: int = 0  # further arrays, which reach the analysis as they are
 
     @property
     def length(self) -> int:
@@ -36,6 +37,7 @@ class Batch(NamedTuple):
     where: Floats  # [cell, step] above zero where the step may be the effect's
     status: Codes  # [cell, effect] from the effect's own series
     cells: Ints  # those with an effect worth analysing
+    inputs: Sequence[NDArray] = ()  # [cell, value] for each of the cube's `cell_inputs`
 
 
 class BatchReader:

@@ -61,13 +61,16 @@ class Job:
 class Block:
     """A block's inputs and outputs. Parts of it may be filled in parallel.
 
-    The arrays are the variables and then the mask, if any, each on [cells..., record, time], with
-    a length of one along the dimensions that it lacks.
+    The arrays are the variables, the mask, if any, and then any further inputs of the cells. Each
+    is on [cells..., record, time], with a length of one along the dimensions that it lacks.
     """
 
     def __init__(self, job: Job, arrays: Sequence[NDArray]) -> None:
         self.job = job
         self.shape = np.broadcast_shapes(*(array.shape[:-2] for array in arrays))
+        count = len(arrays) - job.layout.cell_inputs
+        self._inputs = [(a.reshape(-1, a.shape[-1]), self._row_numbers(a)) for a in arrays[count:]]
+        arrays = arrays[:count]
         self._rows = [array.reshape(-1, array.shape[-1]) for array in arrays]
         self._row_of = [self._row_numbers(array) for array in arrays]
         self._masked = len(arrays) > len(job.layout.names)
@@ -91,6 +94,7 @@ class Block:
         for first in range(0, cells.size, job.batch_cells):
             some = cells[first : first + job.batch_cells]
             batch = reader.read(self._rows, [rows[some].ravel() for rows in self._row_of])
+            batch = batch._replace(inputs=[rows[of[some, 0]] for rows, of in self._inputs])
             for name, values in analyse(batch).items():
                 self._flat[name][some] = values
 

@@ -32,10 +32,9 @@ def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:
     """Each output on its own dimensions, then those of the masks' labels, then the cells'."""
     names = cube.network.causes
     effects = np.array([names.index(name) for name in cube.network.effects])
-    job = Job(
-        analysis, Layout(names, effects, cube.fills, cube.axis.slots, cube.calendar, cube.records)
-    )
-    inputs = cube.variables if cube.mask is None else [*cube.variables, cube.mask]
+    layout = Layout(names, effects, cube.fills, cube.axis.slots, cube.calendar, cube.records)
+    job = Job(analysis, layout._replace(cell_inputs=len(cube.cell_inputs)))
+    inputs = [*cube.variables, *([] if cube.mask is None else [cube.mask]), *cube.cell_inputs]
     cells = list(cube.cell_sizes)
     dims = [*cells, cube.pool, cube.axis.dim]
 
