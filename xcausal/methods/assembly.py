@@ -21,7 +21,7 @@ def build_result(
     settings: Mapping[str, Any],
     labels: Mapping[str, Any],
 ) -> xr.Dataset:
-    """Run the analysis. ``labels`` are its coordinates other than cause and effect."""
+    """Run the analysis. ``labels`` are its further coordinates, and may replace the causes."""
     network = cube.network
     coords = {
         "cause": np.array(network.causes, object),
@@ -33,9 +33,10 @@ def build_result(
         raise ValueError(
             f"The result needs the name {listing(clashes)} for itself. Rename that dimension."
         )
+    causes = coords["cause"].tolist()
     variables = run(cube, analysis, method)
     for name, variable in variables.items():
-        variable.attrs = variable_attrs(name, statistic, network.causes, analysis.outputs[name])
+        variable.attrs = variable_attrs(name, statistic, causes, analysis.outputs[name])
         if cube.grid_mapping:
             variable.attrs["grid_mapping"] = cube.grid_mapping
     if network.single_effect:

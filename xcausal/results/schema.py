@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ class Output(NamedTuple):
     dtype: type
     blank: float  # its value in a cell without data
     long_name: str
+    flags: type[IntEnum] | None = None  # what its codes mean
 
 
 OUTPUTS = {
@@ -50,12 +52,11 @@ def variable_attrs(
     output = output or OUTPUTS[name]
     named = {"strength": statistic, "max_strength": f"maximum {statistic}"}
     attrs = {"long_name": named.get(name, output.long_name)}
-    flags = {
-        "link": {flag.name.lower(): flag.value for flag in Link},
-        "status": {flag.name.lower(): flag.value for flag in Status},
-        "dominant_driver": _driver_flags(causes),
-    }.get(name)
-    if flags is None:
+    if name.endswith("_driver"):
+        flags = _driver_flags(causes)
+    elif meanings := output.flags or {"link": Link, "status": Status}.get(name):
+        flags = {flag.name.lower(): flag.value for flag in meanings}
+    else:
         return attrs
     values: np.ndarray = np.array(list(flags.values()), output.dtype)
     return attrs | {"flag_values": values, "flag_meanings": " ".join(flags)}

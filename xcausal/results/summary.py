@@ -27,7 +27,10 @@ _METHODS = {
     "ccf": "lagged cross-correlation",
     "granger": "Granger causality",
     "ccm": "convergent cross mapping",
+    "rank_drivers": "driver screening",
+    "effects": "linear effect estimation",
 }
+_RANKING_METHODS = ("rank_drivers", "path_analysis")
 _CORRECTIONS = {
     "selection": "with a Šidák correction for the choice among lags and drivers",
     "none": "without correction for multiple tests",
@@ -93,7 +96,7 @@ def summary(result: xr.Dataset) -> Summary:
         DataFrames ``drivers`` and ``untested``.
     """
     settings = schema.parameters(result)
-    wanted = ("status", "dominant_driver", "dominant_lag", "max_strength", "pair_pvalue")
+    wanted = ("status", "dominant_driver", "dominant_lag", _signed(result), "pair_pvalue")
     maps = result[[name for name in wanted if name in result]].compute()
     groups = ["effect", *(dim for dim in settings.get("label_dims", ()) if dim in maps.coords)]
     area = _cell_area(maps)
@@ -143,6 +146,11 @@ def lag_unit(result: xr.Dataset) -> str:
     return f"steps of {step}"
 
 
+def _signed(result: xr.Dataset) -> str:
+    """The variable that gives each driver its sign."""
+    return "correlation" if result.attrs["method"] in _RANKING_METHODS else "max_strength"
+
+
 def _dominant(maps: xr.Dataset) -> dict[str, xr.Variable]:
     """Each cell's driver with its sign and lag, which are NaN if a selection left them out."""
     driver = maps["dominant_driver"].variable
@@ -159,7 +167,7 @@ def _dominant(maps: xr.Dataset) -> dict[str, xr.Variable]:
         codes = xr.Variable("cause", [causes.index(cause) for cause in maps["cause"].values])
         return values.where(codes == driver).reduce(np.fmax.reduce, "cause")
 
-    strength = of_driver("max_strength")
+    strength = of_driver(_signed(maps))
     sign = strength.copy(data=np.sign(strength.values))
     return {"driver": driver, "sign": sign, "lag": of_driver("dominant_lag")}
 
@@ -224,7 +232,7 @@ def _spacing(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
 def _sentence(result: xr.Dataset) -> str:
     settings, method = schema.parameters(result), result.attrs["method"]
     details = [f"xcausal {result.attrs['xcausal_version']}"]
-    for key in ("test", "significance"):
+    for key in ("test", "significance", "recipe", "model"):
         if settings.get(key):
             details.append(f"{settings[key]} {key}")
     if "pc_alpha" in settings:
@@ -237,7 +245,7 @@ def _sentence(result: xr.Dataset) -> str:
     if "tau_max" in settings:
         lags = f"{settings.get('tau_min', 0)} to {settings['tau_max']}"
         text += f" at lags of {lags} {lag_unit(result)}"
-    if "alpha" in settings:
+    if settings.get("alpha"):
         text += f", and judged significance at the {settings['alpha']:g} level"
         if settings.get("correction") in _CORRECTIONS:
             text += f" {_CORRECTIONS[settings['correction']]}"

@@ -1,0 +1,1 @@
+"""The parts of `rank_drivers`, `path_analysis` and `effects`."""
