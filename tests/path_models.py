@@ -1,14 +1,14 @@
 """Systems of two drivers ``a`` and ``b``, a target ``c``, and the decoys ``d`` and ``e``."""
 
+import dask
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from tests.models import dataset, red_noise, system
-from xcausal import Anomalies
+from xcausal.plot.paths import PathPlots
 from xcausal.results.path_outputs import Structure
 
-TREND_ONLY = Anomalies(seasonal=False)
 ODRA = {"q": 81, "ec": 45}
 
 
@@ -75,3 +75,28 @@ def odra(rng, steps=581, cells=1):
     time = pd.date_range("2022-07-26", periods=steps, freq="h")
     named = zip([*ODRA, "al"], series, strict=True)
     return xr.Dataset({name: (("time", "cell"), v) for name, v in named}, {"time": time})
+
+
+def plots(result):
+    """The path plots of a result."""
+    own = PathPlots()
+    own._result = result
+    return own
+
+
+def assert_lazy_and_savable(run, ds, folder):
+    """Chunks compute nothing and change nothing, nor does saving. Returns the result."""
+    expected = run(ds)
+    with dask.config.set(scheduler=_refuse):
+        lazy = run(ds.chunk(cell=3, time=150))
+    assert lazy.status.chunks
+    xr.testing.assert_identical(lazy.compute(), expected)
+    for name in ("result.zarr", "result.nc"):
+        with lazy.causal.save(folder / name, progress=False) as saved:
+            xr.testing.assert_identical(saved.compute(), expected)
+            assert dict(saved.dtypes) == dict(expected.dtypes)
+    return expected
+
+
+def _refuse(*args, **kwargs):
+    raise AssertionError("a lazy run computed something")

@@ -160,11 +160,12 @@ def _follow_links(
     if pair[SECOND] == NO_DRIVER:
         passed[FIRST] = True
         return
-    peaks = lags[FIRST], lags[SECOND]
+    # Up to two of the three links are absent, and they share the level.
+    alpha, peaks = work.alpha / 2, (lags[FIRST], lags[SECOND])
     for k in (SECOND, FIRST, SECOND):
         allowed = work.allowed[pair[k], effect]
         found = _scan(test, work, pair[k], effect, pair[1 - k], lags[1 - k], allowed)
-        passed[k] = _passes(found.least, found.tested, work.alpha)
+        passed[k] = _passes(found.least, found.tested, alpha)
         lags[k] = found.lag if passed[k] else peaks[k]
         if k == FIRST and lags[k] == peaks[k]:
             break
@@ -173,7 +174,7 @@ def _follow_links(
     forward = _scan(test, work, first, second, NO_DRIVER, 0, work.allowed[first, second])
     backward = _scan(test, work, second, first, NO_DRIVER, 0, work.allowed[second, first])
     least, tested = min(forward.least, backward.least), forward.tested + backward.tested
-    passed[BETWEEN] = _passes(least, tested, work.alpha)
+    passed[BETWEEN] = _passes(least, tested, alpha)
     if not passed[BETWEEN]:
         lags[BETWEEN] = lags[FIRST] - lags[SECOND]
         return
