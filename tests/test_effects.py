@@ -14,7 +14,7 @@ from tests.path_models import (
     true_effects,
 )
 from tests.path_reference import mediation, residual, walk_paths
-from xcausal import Anomalies, pcmci, pcmciplus
+from xcausal import Anomalies, pcmciplus
 from xcausal.kernels.flags import Link, Status
 from xcausal.kernels.paths import propagate
 from xcausal.methods.effects import effects
@@ -32,8 +32,8 @@ def rng():
 
 
 def with_graph(ds, links, **options):
-    """A result of PCMCI whose links are replaced by own lags and (cause, effect, lag, kind)."""
-    res = pcmci(ds, **RAW | options)
+    """A result of PCMCI+ whose links are replaced by own lags and (cause, effect, lag, kind)."""
+    res = pcmciplus(ds, **RAW | options)
     res["link"][:] = Link.NONE
     for cause, effect, lag, kind in [*((k, k, 1, Link.DIRECTED) for k in range(len(ds))), *links]:
         res["link"][cause, effect, lag] = kind
@@ -105,7 +105,7 @@ def test_kernels_equal_a_walk_over_every_path(seed):
                 initial=max(worst[source, end, lag], 1)
             )
     np.testing.assert_allclose(total, expected, atol=1e-12)
-    # A walk may pass a loop at lag 0, which a path that never returns leaves out.
+    # The kernel also counts a detour around a loop at lag 0, so it may be the more cautious.
     assert (worst_paths(grade, 2) >= worst).all()
     np.testing.assert_array_equal(worst_paths(grade, 2) > 0, worst > 0)
 
@@ -132,8 +132,8 @@ def test_a_loop_within_a_step_is_unidentified(rng):
 
 def test_one_target_gives_direct_effects_and_no_guess_at_the_rest(rng):
     ds = simulate(rng, TRIANGLE, 2, variables=3)
-    whole = effects(ds, pcmci(ds, tau_min=1, **RAW), **QUICK).sel(effect="c")
-    graph = pcmci(ds, "c", tau_min=1, **RAW)
+    whole = effects(ds, pcmciplus(ds, tau_min=1, **RAW), **QUICK).sel(effect="c")
+    graph = pcmciplus(ds, "c", tau_min=1, **RAW)
     with pytest.warns(UserWarning, match="lacks the links into 'a', 'b'"):
         res = effects(ds, graph, **QUICK)
     xr.testing.assert_allclose(res.direct_effect, whole.direct_effect)
@@ -175,7 +175,7 @@ def test_awkward_cells_get_a_status_whatever_their_units(seed, steps, gaps, scal
     ds = simulate(rng, TRIANGLE, 3, steps, variables=3)
     flawed = {"constant": 0 * ds.b, "copy": ds.a, "ties": ds.b.round(), "empty": np.nan * ds.b}
     ds = with_gaps(rng, ds.assign(b=flawed.get(flaw, ds.b)), gaps)
-    graph = pcmci(ds, tau_min=1, **RAW)
+    graph = pcmciplus(ds, tau_min=1, **RAW)
     res = effects(ds, graph, mediator="b", **QUICK)
     assert (res.total_effect.notnull() == (res.total_identified == Identification.IDENTIFIED)).all()
     assert res.total_effect.where(res.status > Status.PARTIAL).isnull().all()
@@ -189,11 +189,11 @@ def test_is_lazy_savable_and_follows_a_selection(rng, tmp_path):
     half = ds.time.dt.day > 15
 
     def run(data):
-        return effects(data, pcmci(data, tau_min=1, by=half), by=half, mediator="b", **QUICK)
+        return effects(data, pcmciplus(data, tau_min=1, by=half), by=half, mediator="b", **QUICK)
 
     res = assert_lazy_and_savable(run, ds, tmp_path)
     assert res.status.sel(cell=3).values[:, 0].tolist() == [1, 1, Status.NO_DATA]
-    with pcmci(ds, tau_min=1, by=half).causal.save(tmp_path / "graph.zarr") as graph:
+    with pcmciplus(ds, tau_min=1, by=half).causal.save(tmp_path / "graph.zarr") as graph:
         for cells in (8, [9, 5]):
             part = graph.sel(cell=cells, cause=["c", "a", "b"])
             found = effects(ds, part, by=half, mediator="b", **QUICK)
@@ -219,4 +219,4 @@ def test_is_lazy_savable_and_follows_a_selection(rng, tmp_path):
 def test_refuses_what_does_not_match(rng, call, message):
     ds = simulate(rng, TRIANGLE, 2, 100, variables=3)
     with pytest.raises(ValueError, match=message):
-        call(ds, pcmci(ds, **RAW))
+        call(ds, pcmciplus(ds, **RAW))

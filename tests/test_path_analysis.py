@@ -20,9 +20,11 @@ from tests.path_models import (
 )
 from tests.path_reference import gathering_bootstrap, odra_terms, residual
 from xcausal import Anomalies, synthetic
+from xcausal.cube.build import build_cube
 from xcausal.kernels.flags import Status
 from xcausal.methods.path_analysis import path_analysis
 from xcausal.methods.paths import blocks
+from xcausal.methods.paths.terms import Cycles
 from xcausal.methods.paths.triple import ROWS
 from xcausal.results.path_outputs import Structure
 
@@ -104,6 +106,15 @@ def test_finds_structures_and_covers_their_effects(rng, shape):
     assert np.mean(covered) >= 0.9
 
 
+@pytest.mark.parametrize("own_lag", [0.0, 0.7, 0.9])
+def test_standard_deviations_allow_for_what_the_cycle_takes(rng, own_lag):
+    ds = dataset({"a": red_noise(rng, 1000, 300, own_lag)}, "D")
+    cube = build_cube(ds, "a", [], dim=None, anomalies=True, missing_values=None)
+    left = ds.causal.anomalies().a.values.T
+    shrinkage = Cycles(cube.calendar).shrinkage(left / left.std(axis=1, keepdims=True))
+    assert np.mean(left.std(axis=1) / shrinkage) == pytest.approx(1, abs=0.025)
+
+
 @pytest.mark.parametrize(
     ("shape", "forward", "backward"), [("chain", 1, 2), ("collider", 3, 3), ("triangle", 4, 5)]
 )
@@ -115,10 +126,10 @@ def test_the_order_of_lags_names_first_and_second(rng, shape, forward, backward)
         assert res.first_driver.median() == list(res.cause).index(next(iter(lags)))
 
 
-@pytest.mark.parametrize("options", [{"tau_max": 10}, {"lags": {"a": 3, "b": 1}}])
+@pytest.mark.parametrize("options", [{"tau_max": 20}, {"lags": {"a": 3, "b": 1}}])
 def test_unlinked_series_rarely_get_a_structure(rng, options):
     cells = 1000
-    res = path_analysis(simulate(rng, [], cells, 400), "c", bootstrap=300, **options)
+    res = path_analysis(simulate(rng, [], cells), "c", bootstrap=300, **options)
     assert (res.structure > 0).mean() <= 0.05 + 2 * (0.05 * 0.95 / cells) ** 0.5
 
 

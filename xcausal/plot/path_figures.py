@@ -22,7 +22,9 @@ _TRIANGLES = (Structure.FIRST_DIRECT_AND_VIA_SECOND, Structure.SECOND_DIRECT_AND
 _FAINT = 0.25
 
 
-def describe(structure: Structure, first: str, second: str, target: str) -> str:
+def describe(
+    structure: Structure, target: str, first: str = "first", second: str = "second"
+) -> str:
     """A structure in arrows."""
     lead, other = (second, first) if structure in _SECOND_LEADS else (first, second)
     if structure in _CHAINS:
@@ -43,7 +45,7 @@ def path_diagram(cell: xr.Dataset, ax: Axes | None) -> Figure:
     drivers = [causes[code] for code in codes if code != NO_DRIVER]
     if not set(drivers) <= set(cell.indexes.get("cause", ())):
         raise ValueError("path_diagram() needs the drivers of the structure: do not select causes.")
-    title = describe(structure, *[*drivers, "", ""][:2], target)  # type: ignore[call-arg]
+    title = describe(structure, target, *drivers)
     drivers = drivers[::-1] if structure in _SECOND_LEADS else drivers
 
     nodes: dict[Hashable, Node] = {target: Node(1.3, -0.5, style.wrapped(target))}

@@ -21,7 +21,7 @@ def structure_map(result: xr.Dataset, named: bool, facets: Facets, ax: Axes | No
     else:
         codes = result["structure"].variable
         found = [structure for structure in Structure if structure > Structure.NONE]
-        labels = {int(code): describe(code, "first", "second", target) for code in found}
+        labels = {int(code): describe(code, target) for code in found}
     colours = style.category_colours(len(labels))
     categories = dict(zip(labels, zip(labels.values(), colours, strict=True), strict=True))
     return category_map(result, codes, categories, "structure", facets, ax)
@@ -34,7 +34,7 @@ def _named(result: xr.Dataset, target: str) -> tuple[xr.Variable, dict[int, str]
         result[name].values.ravel() for name in ("structure", "first_driver", "second_driver")
     ]
     kinds, kind_of, counts = np.unique(fields, axis=1, return_inverse=True, return_counts=True)
-    names = [describe(Structure(s), causes[a], causes[b], target) for s, a, b in kinds.T]
+    names = [describe(Structure(s), target, causes[a], causes[b]) for s, a, b in kinds.T]
     common = [k for k in np.argsort(-counts, kind="stable") if kinds[0, k] > Structure.NONE]
     code_of = {name: code for code, name in enumerate(dict.fromkeys(names[k] for k in common))}
     codes = np.array([code_of.get(name, -1) for name in names])[kind_of].reshape(structure.shape)

@@ -107,7 +107,8 @@ def _fit(cell: Cell, cycles: Cycles, links: Ints, depth: int) -> _Model:
     for variable, steps in enumerate(own):
         values, (spread,) = cell.gather([(variable, 0)], steps)
         if spread > 0:
-            model.series[variable, place[steps]], model.spreads[variable] = values[0], spread
+            model.series[variable, place[steps]] = values[0]
+            model.spreads[variable] = spread / cycles.shrinkage(values)[0]
     for effect in set(links[:, 1].tolist()):
         (into,) = np.nonzero(links[:, 1] == effect)
         terms = [(effect, 0), *((cause, lag) for cause, _, lag in links[into].tolist())]

@@ -57,7 +57,7 @@ def grade_links(links: Codes, searched: Searched) -> Codes:
     directed, unsure = links == Link.DIRECTED, links >= Link.UNDIRECTED
     unsure[..., 0] |= directed[..., 0] & (worst_paths(directed[..., :1], 0)[..., 0].T > 0)
     grade = (directed | unsure).astype(np.int8)
-    grade[(grade > 0) & unsure.any(axis=(0, 2))[:, None]] = Grade.UNDIRECTED
+    grade[(grade > 0) & unsure.any(axis=(0, 2), keepdims=True)] = Grade.UNDIRECTED
 
     possible = searched.allowed.copy()
     possible[:, searched.effects] = False

@@ -150,7 +150,8 @@ class Ranker:
         usable = [k for k, driver in drivers.items() if driver.scale > 0]
         if not usable or not target.any():
             return
-        importance, pruned, seed = ranking.importance[index, :, place], {}, options.seed % 2**32
+        importance, seed = ranking.importance[index, :, place], options.seed % 2**32
+        pruned: dict[int, tuple[Pruned, list[int]]] = {}
         for group in [usable] if options.recipe == "paper" else [[k] for k in usable]:
             columns = np.hstack([drivers[k].values[steps[:, None] - lags] for k in group])
             if options.model == "tree":

@@ -1,5 +1,6 @@
 """Regressions on a few lagged terms of one cell."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ from xcausal.kernels.terms import complete_steps, gather_terms, residualise
 from xcausal.results.schema import Output
 
 Term = tuple[int, int]  # variable, lag
+
+# Lag-one correlations, densest near one, where the loss of variance changes fastest.
+_MEMORIES = np.tanh(np.linspace(-1.0, 3.5, 19))
+_MOST_LOST = 0.75
 
 
 class Cycles:
@@ -36,6 +41,40 @@ class Cycles:
         left = spread.take(steps, axis=1)
         left[np.isnan(left)] = 0.0
         return left
+
+    def shrinkage(self, values: Floats) -> Floats:
+        """[term] the factor by which fitting the cycle has lowered a standard deviation.
+
+        The fit also takes the series' own variation at its frequencies, which for a persistent
+        series and a short record is a third of the variance. This is the expected loss of a
+        first-order autoregression that is left with the lag-one correlation of the standardised
+        ``values``.
+        """
+        if not self.leverage:
+            return np.ones(len(values))
+        memory = np.einsum("kt,kt->k", values[:, 1:], values[:, :-1]) / values.shape[1]
+        lost = np.interp(memory, *self._losses)
+        return np.sqrt(1 - np.minimum(lost, _MOST_LOST))
+
+    @functools.cached_property
+    def _losses(self) -> tuple[Floats, Floats]:
+        """For each of `_MEMORIES`, the lag-one correlation left and the share of variance lost.
+
+        That share is trace(H R) / steps, where H is the fit and R holds the correlations.
+        """
+        sizes, directions = np.linalg.eigh(self._calendar.products)
+        resolved = sizes > 1e-9 * sizes[-1]
+        basis = (directions[:, resolved] / np.sqrt(sizes[resolved])).T @ self._calendar.basis
+        power = sum(abs(np.fft.rfft(function, 2 * self.length)) ** 2 for function in basis)
+        # The sums along the diagonals of H, and the lag of each.
+        diagonals = np.fft.irfft(power) / self.length
+        lags = np.fft.ifftshift(np.arange(-self.length, self.length))
+        lost, lost_at_one = (
+            np.array([(diagonals * r ** abs(lags + shift)).sum() for r in _MEMORIES])
+            for shift in (0, 1)
+        )
+        left = (_MEMORIES - lost_at_one) / np.maximum(1 - lost, 1e-9)
+        return np.maximum.accumulate(left), lost
 
 
 class Cell(NamedTuple):

@@ -84,6 +84,8 @@ def analyse_triple(
 
     draws = np.zeros((_STATISTICS, resampler.settings.bootstrap + 1))
     spreads = _correlate(news, None if rules.paper else values[: count + 1], resampler, draws)
+    if not rules.paper:
+        spreads /= cycles.shrinkage(values[: count + 1])[:, None]
     residual, weights = regress(np.roll(news, 1, axis=0))
     for k in range(count):
         direct = resampler.refitted(weights[k], news[-1], residual)
