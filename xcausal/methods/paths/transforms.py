@@ -14,7 +14,7 @@ from xcausal.cube.cycles import Anomalies
 from xcausal.cube.masks import Labels, Mask
 from xcausal.cube.tables import Data
 from xcausal.cube.variables import MissingValues, Names, mask_fills
-from xcausal.engine.batches import Batch
+from xcausal.engine.batches import Batch, stored_precision
 from xcausal.kernels.anomalies import new_anomaly_work, remove_cycles
 from xcausal.kernels.compiling import Floats, Ints
 from xcausal.kernels.cycles import Calendar
@@ -136,8 +136,7 @@ def build_transformed(
             for key, option in options.items()
         }
         for name, variable in zip(names, cube.variables, strict=True):
-            precision = np.finfo(np.promote_types(variable.dtype, np.float32)).eps
-            own.append((calendars[name in detrend], float(precision)))
+            own.append((calendars[name in detrend], stored_precision(variable.dtype)))
         calendar = calendars[len(detrend) == len(names)]
         cube = replace(cube, calendar=calendars[None])
 
