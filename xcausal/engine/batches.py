@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     slots: Ints
     calendar: Calendar
     records: int
+    cell_inputs: int = 0  # further arrays, which reach the analysis as they are
 
     @property
     def length(self) -> int:
@@ -37,6 +38,7 @@ class Batch(NamedTuple):
     status: Codes  # [cell, effect] from the effect's own series
     cells: Ints  # those with an effect worth analysing
     reread: Callable[[], Floats] | None = None  # gives the series with their cycles, if removed
+    inputs: Sequence[NDArray] = ()  # [cell, value] for each of the cube's `cell_inputs`
 
     def as_stored(self) -> Floats:
         """The series before cycles and trend were removed. Only those who ask pay for them."""

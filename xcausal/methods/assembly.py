@@ -21,7 +21,7 @@ def build_result(
     settings: Mapping[str, Any],
     labels: Mapping[str, Any],
 ) -> xr.Dataset:
-    """Run the analysis. ``labels`` are its coordinates other than cause and effect."""
+    """Run the analysis. ``labels`` are its further coordinates, and may replace the causes."""
     network = cube.network
     coords = {
         "cause": np.array(network.causes, object),
@@ -33,17 +33,23 @@ def build_result(
         raise ValueError(
             f"The result needs the name {listing(clashes)} for itself. Rename that dimension."
         )
+    causes = coords["cause"].tolist()
     variables = run(cube, analysis, method)
     for name, variable in variables.items():
-        variable.attrs = variable_attrs(name, statistic, network.causes, analysis.outputs[name])
+        variable.attrs = variable_attrs(name, statistic, causes, analysis.outputs[name])
         if cube.grid_mapping:
             variable.attrs["grid_mapping"] = cube.grid_mapping
     if network.single_effect:
-        variables = {
-            name: variable.isel(effect=0, missing_dims="ignore")
-            for name, variable in variables.items()
-        }
+        variables = {name: _only_effect(variable) for name, variable in variables.items()}
         coords["effect"] = coords["effect"].reshape(())
     cells = cube.coords.drop_vars(taken, errors="ignore").coords
     attrs = result_attrs(method, settings, str(cube.axis.step))
     return xr.Dataset(variables, cells.assign(coords), attrs)
+
+
+def _only_effect(variable: xr.Variable) -> xr.Variable:
+    """As ``isel(effect=0)``, whose overhead over dozens of outputs exceeds a site's analysis."""
+    if "effect" not in variable.dims:
+        return variable
+    values = variable.data.squeeze(variable.get_axis_num("effect"))
+    return xr.Variable([dim for dim in variable.dims if dim != "effect"], values, variable.attrs)
