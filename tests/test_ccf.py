@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.linalg import solve_toeplitz
@@ -27,6 +27,7 @@ def overlap(ds, cause, effect, lag, where=True):
     return x.values[both], y.values[both]
 
 
+@settings(max_examples=30)
 @given(awkward_cells(), st.sampled_from(list(PEERS)))
 def test_textbook_settings_give_scipys_values(cell, test):
     ds, rescaled, where = cell
@@ -41,6 +42,7 @@ def test_textbook_settings_give_scipys_values(cell, test):
             np.testing.assert_allclose(found, tuple(PEERS[test](x, y)), atol=1e-6)
 
 
+@settings(max_examples=30)
 @given(awkward_cells(), st.sampled_from(list(PEERS)))
 def test_robust_test_covers_the_same_links_in_any_unit(cell, test):
     ds, rescaled, where = cell

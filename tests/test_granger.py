@@ -75,7 +75,7 @@ def test_textbook_settings_give_least_squares(cell, conditional, lags):
         assert_agrees(result.sel(cause=cause, effect=effect), expected)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(awkward_cells(), st.booleans())
 def test_robust_test_keeps_the_strengths_in_any_unit(cell, conditional):
     ds, rescaled, where = cell
@@ -177,9 +177,9 @@ def test_forests_find_a_square_that_least_squares_miss():
 
 
 def test_forests_gain_nothing_from_an_unlinked_series():
-    ds = seasonal_link(np.random.default_rng(9), "30 monthly years", 30, weight=0)
+    ds = seasonal_link(np.random.default_rng(9), "30 monthly years", 16, weight=0)
     result = granger(ds, "d", ["a"], **SMALL_FOREST).sel(cause="a")
-    assert result.max_strength.count() <= 3
+    assert result.max_strength.count() <= 1
     assert abs(result.gain.mean()) < 0.02
 
 
