@@ -9,7 +9,7 @@ READY := $(VENV)/ready
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable ".[plot,basins,graphs]" --group dev --group docs
+	$(BIN)/python -m pip install --quiet --editable ".[plot,basins,graphs,trees]" --group dev --group docs
 	touch $@
 
 demo: $(READY)

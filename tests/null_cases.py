@@ -89,6 +89,13 @@ def trends(rng, cells, by_season):
     return dataset({k: red_noise(rng, len(time), cells) + trend for k in "abcd"}), {}, None
 
 
+@case("400 days, ten lags", steps=400)
+@case("two daily years, ten lags", steps=730)
+def many_lags(rng, cells, steps):
+    series = {k: red_noise(rng, steps, cells, 0.7) for k in "abcd"}
+    return dataset(series, "D"), {"tau_max": 10}, None
+
+
 @case("persistent, 0.9", own=0.9)
 @case("persistent, 0.95", own=0.95)
 @case("persistent and gappy", own=0.95, gaps=0.03)

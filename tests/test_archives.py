@@ -129,9 +129,9 @@ def test_tables(form):
 
 def test_tables_that_were_misread_name_the_cause():
     table = MONTHLY.isel(cell=0).to_dataframe()
-    with pytest.raises(TypeError, match="'b' holds text.*decimal="):
+    with pytest.raises(TypeError, match=r"'b' holds text.*decimal="):
         xcausal.pcmci(table.assign(b=table.b.map(lambda v: f"{v:.3f}".replace(".", ","))))
-    with pytest.raises(ValueError, match="'01/01/1982'.*format="):
+    with pytest.raises(ValueError, match=r"'01/01/1982'.*format="):
         xcausal.pcmci(table.set_axis(table.index.strftime("%d/%m/%Y").rename("date")))
     with pytest.raises(ValueError, match="no time index or column"):
         xcausal.pcmci(table.reset_index(drop=True))
@@ -141,7 +141,7 @@ def test_tables_that_were_misread_name_the_cause():
 @pytest.mark.parametrize("offset", ["6h", "15D"])
 def test_a_cube_merged_by_hand_points_to_combine(join, offset):
     later = MONTHLY.b.assign_coords(time=MONTHLY.time + pd.Timedelta(offset))
-    with pytest.raises(ValueError, match="xcausal.combine"):
+    with pytest.raises(ValueError, match=r"xcausal.combine"):
         xr.merge([MONTHLY.a, later], join=join).causal.pcmci()
 
 
@@ -246,5 +246,5 @@ def test_the_river_table_works_after_the_remedy_that_its_error_suggests(data_dir
 
 def test_era5_merged_by_hand_points_to_combine(data_dir):
     merged = xr.merge(opened(data_dir, "era5_new/*"), join="outer", compat="override")
-    with pytest.raises(ValueError, match="xcausal.combine"):
+    with pytest.raises(ValueError, match=r"xcausal.combine"):
         merged.causal.pcmci("tp")

@@ -12,7 +12,7 @@ import xcausal
 from tests.models import dataset, green_season, system, with_gaps
 from xcausal.results.schema import OUTPUTS
 
-METHODS = ["pcmci", "pcmciplus"]
+METHODS = ["pcmci", "pcmciplus", "ccf", "granger", "ccm", "transfer_entropy"]
 
 
 @pytest.fixture(scope="module")

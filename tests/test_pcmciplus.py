@@ -135,5 +135,5 @@ def test_threshold_redraws_maps_but_not_links():
     strict = res.causal.threshold(alpha=1e-4)
     xr.testing.assert_identical(strict.link, res.link)
     assert strict.max_strength.count() < res.max_strength.count()
-    with pytest.raises(ValueError, match="new run, with pc_alpha=0.2"):
+    with pytest.raises(ValueError, match=r"new run, with pc_alpha=0.2"):
         res.causal.threshold(alpha=0.2)

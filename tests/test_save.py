@@ -124,7 +124,7 @@ def test_another_run_is_refused_unless_overwritten(name, expected, monkeypatch, 
     lazy().causal.save(path).close()
     others = [lazy(tau_max=2), (GLOBE + 1).chunk(lat=3).causal.pcmci("ndvi"), lazy().isel(lat=[3])]
     for other in others:
-        with pytest.raises(FileExistsError, match="other input or parameters.*overwrite=True"):
+        with pytest.raises(FileExistsError, match=r"other input or parameters.*overwrite=True"):
             other.causal.save(path)
 
     fail_at_block(monkeypatch, 2)

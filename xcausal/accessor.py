@@ -10,8 +10,15 @@ from xcausal.cube.basins import basin_mean
 from xcausal.engine.estimate import estimate
 from xcausal.engine.save import save
 from xcausal.methods.anomalies import anomalies
+from xcausal.methods.ccf import ccf
+from xcausal.methods.ccm import ccm
+from xcausal.methods.effects import effects
+from xcausal.methods.granger import granger
+from xcausal.methods.path_analysis import path_analysis
 from xcausal.methods.pcmci import pcmci
 from xcausal.methods.pcmciplus import pcmciplus
+from xcausal.methods.rank_drivers import rank_drivers
+from xcausal.methods.transfer_entropy import transfer_entropy
 from xcausal.plot import Plots
 from xcausal.results.export import to_dataframe, to_networkx, to_tigramite
 from xcausal.results.summary import summary
@@ -45,6 +52,13 @@ class CausalAccessor:
     # On data
     pcmci = _bind(pcmci)
     pcmciplus = _bind(pcmciplus)
+    ccf = _bind(ccf)
+    granger = _bind(granger)
+    ccm = _bind(ccm)
+    transfer_entropy = _bind(transfer_entropy)
+    rank_drivers = _bind(rank_drivers)
+    path_analysis = _bind(path_analysis)
+    effects = _bind(effects)
     anomalies = _bind(anomalies)
     basin_mean = _bind(basin_mean)
 

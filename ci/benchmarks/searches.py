@@ -76,7 +76,9 @@ def compare(name: str, load: Workload) -> list[list[str]]:
     rows = []
     for label, options in calls.items():
         some = ds if options is TEXTBOOK else ds.isel(cell=slice(load.cells // 4)).copy(deep=True)
-        call = functools.partial(getattr(some.causal, load.method), where=where, **settings, **options)
+        call = functools.partial(
+            getattr(some.causal, load.method), where=where, **settings, **options
+        )
         each = cpu_seconds(call) / some.sizes["cell"]
         apart = (
             f"{np.nanmax(abs(ours - theirs)):.0e}"

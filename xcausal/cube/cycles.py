@@ -130,7 +130,8 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
     modulation = legvander(time, 1)
     if options.seasonal and per_year and per_year > 1.5:
         _check_years(axis, per_year, whole_years)
-        harmonics = options.harmonics or _harmonic_count(per_year, whole_years, span)
+        steps = axis.length if axis.slots.size == axis.length else span
+        harmonics = options.harmonics or _harmonic_count(per_year, whole_years, steps)
         if years < 0.98:
             # Part of a year cannot tell harmonics apart; polynomials give the same resolution.
             cycle = legvander(time, math.ceil(2 * harmonics * years))
@@ -160,9 +161,9 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
 
 def _harmonic_count(per_year: float, whole_years: int, steps: float) -> int:
     """A short record gets all harmonics or few: removing a wide band leaves the rest correlated."""
-    if whole_years >= 2 and (per_year <= 46 or steps < 20 * ANNUAL_HARMONICS):
+    if whole_years >= 2 and (per_year <= 75 or steps < 20 * ANNUAL_HARMONICS):
         return int(per_year // 2)
-    return max(5, min(ANNUAL_HARMONICS, round(steps) // 25))
+    return max(5, min(ANNUAL_HARMONICS, round(steps) // 60))
 
 
 def _harmonics(turn: NDArray, count: int) -> NDArray:

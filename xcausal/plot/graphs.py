@@ -71,7 +71,7 @@ def process_graph(
 
     nodes = ring(variable_names(links), max(map(len, panels)))
     natural = np.ptp(bounds(nodes), axis=0)
-    width, height = natural * (max(1.2, 3.6 / natural[1]) if len(panels) == 1 else 1.0)
+    width, height = natural * (max(1.2, 3.6 / natural.max()) if len(panels) == 1 else 1.0)
     bars_below = len(methods) > 1 and facets.col == "method"
     margin = (0.3, 0.7 + 0.6 * -(-len(methods) // layout.columns)) if bars_below else (1.0, 0.7)
     figure, axes = open_panels(layout, (width, height), margin, ax)

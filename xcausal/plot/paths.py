@@ -8,6 +8,7 @@ import xarray as xr
 
 from xcausal.arguments import listing
 from xcausal.kernels.flags import Status
+from xcausal.plot.extra import require
 from xcausal.results.export import one_cell
 
 if TYPE_CHECKING:
@@ -85,9 +86,7 @@ class PathPlots:
         return effect_functions(one_cell(self._result, "effect_functions()").compute())
 
     def _check(self, plot: str, variable: str, method: str, *libraries: str) -> None:
-        from xcausal.plot.plots import _require
-
-        _require("matplotlib", *libraries)
+        require("matplotlib", *libraries)
         if variable not in self._result:
             raise ValueError(
                 f"{plot} needs {variable!r}, from {method}, but this result of "

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import xarray as xr
 
+from xcausal.plot.extra import require
+from xcausal.plot.paths import PathPlots
 from xcausal.results.compare import is_comparison, split_methods
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Plots:
+class Plots(PathPlots):
     """Figures of a result, as ``res.causal.plot``. Each method returns the matplotlib Figure."""
 
     def __init__(self, result: xr.Dataset) -> None:
@@ -38,7 +39,7 @@ class Plots:
         vmax
             The end of the strength scale. By default it covers 99% of the values.
         """
-        _require("matplotlib", "cartopy")
+        require("matplotlib", "cartopy")
         from xcausal.plot.maps import strength_and_lag_maps
 
         return strength_and_lag_maps(self._result, effect, vmax)
@@ -65,7 +66,7 @@ class Plots:
         ax
             Axes to draw a single map on, made with a cartopy projection.
         """
-        _require("matplotlib", "cartopy")
+        require("matplotlib", "cartopy")
         from xcausal.plot.maps import driver_map
         from xcausal.plot.panels import Facets
 
@@ -97,7 +98,7 @@ class Plots:
         ax
             Axes to draw a single map on, made with a cartopy projection.
         """
-        _require("matplotlib", "cartopy")
+        require("matplotlib", "cartopy")
         from xcausal.plot.agreement import agreement_map
         from xcausal.plot.panels import Facets
 
@@ -136,7 +137,7 @@ class Plots:
         ax
             Axes to draw a single graph on.
         """
-        _require("matplotlib")
+        require("matplotlib")
         from xcausal.plot.graphs import process_graph
         from xcausal.plot.panels import Facets
 
@@ -155,7 +156,7 @@ class Plots:
         ax
             Axes to draw on.
         """
-        _require("matplotlib")
+        require("matplotlib")
         from xcausal.plot.graphs import time_series_graph
 
         return time_series_graph(self._result, vmax, ax)
@@ -168,7 +169,7 @@ class Plots:
         hue
             A dimension whose labels are compared, such as "site". Without it, one cell.
         """
-        _require("matplotlib")
+        require("matplotlib")
         from xcausal.plot.lags import lag_functions
 
         return lag_functions(self._result, hue)
@@ -189,19 +190,14 @@ class Plots:
         ax
             Axes to draw on.
         """
-        _require("matplotlib")
+        require("matplotlib")
         from xcausal.plot.lags import strengths
 
         return strengths(self._result, hue, self_links, ax)
 
+    def convergence(self, *, ax: Axes | None = None) -> Figure:
+        """Draw one cell's cross-map skill against library size, from ``ccm(library_sizes=...)``."""
+        require("matplotlib")
+        from xcausal.plot.convergence import convergence
 
-def _require(*libraries: str) -> None:
-    for library in libraries:
-        try:
-            import_module(library)
-        except ImportError as error:
-            raise ImportError(
-                f"This plot needs {library}, which comes with the 'plot' extra. xarray-causal is "
-                'not on PyPI, so name its folder or repository: pip install "PATH[plot]", or '
-                'pip install "xarray-causal[plot] @ git+URL".'
-            ) from error
+        return convergence(self._result, ax)

@@ -110,6 +110,9 @@ def to_tigramite(result: xr.Dataset) -> dict[str, Any]:
     graph = np.full(cell["link"].shape, "", "<U3")
     for kind, mark in _TIGRAMITE_MARKS.items():
         graph[cell["link"].values == kind] = mark
+    # tigramite has no mark for a lag-0 link that a pairwise method finds both ways.
+    forward = graph[:, :, 0] == "-->"
+    graph[forward.T, 0] = np.where(forward[forward.T], "o-o", "<--")
     return {
         "graph": graph,
         "val_matrix": cell["strength"].fillna(0).values.astype(float),

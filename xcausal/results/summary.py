@@ -33,7 +33,7 @@ _METHODS = {
 }
 _RANKING_METHODS = ("rank_drivers", "path_analysis")
 _CORRECTIONS = {
-    "selection": "with a Šidák correction for the choice among lags and drivers",
+    "selection": "with a correction for the choice among lags and drivers",
     "none": "without correction for multiple tests",
     "fdr": "with the false discovery rate controlled over each cell's links",
     "field": "with the false discovery rate controlled over the cells of each map",
