@@ -20,6 +20,7 @@ from xcausal.methods.pcmciplus import pcmciplus
 from xcausal.methods.rank_drivers import rank_drivers
 from xcausal.methods.transfer_entropy import transfer_entropy
 from xcausal.plot import Plots
+from xcausal.results.compare import agreement
 from xcausal.results.export import to_dataframe, to_networkx, to_tigramite
 from xcausal.results.summary import summary
 from xcausal.results.threshold import threshold
@@ -66,6 +67,7 @@ class CausalAccessor:
     threshold = _bind(threshold)
     estimate = _bind(estimate)
     save = _bind(save)
+    agreement = _bind(agreement)
     summary = _bind(summary)
     to_dataframe = _bind(to_dataframe)
     to_networkx = _bind(to_networkx)
