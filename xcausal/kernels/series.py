@@ -7,8 +7,8 @@ from xcausal.kernels.compiling import Codes, Floats, Ints, inlined, kernel, rout
 from xcausal.kernels.flags import Status
 from xcausal.kernels.student import MIN_DOF
 
-# Stamps read together: few enough to stream from a time-first block, enough to fill cache lines.
-_STAMPS = 8
+# Stamps read together. In a time-first block each is a cache miss, and so many can overlap.
+_STAMPS = 32
 
 
 @kernel
