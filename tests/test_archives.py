@@ -46,6 +46,7 @@ def test_time_names_orders_and_numbers():
     assert_same(MONTHLY.rename(time="when").transpose(), MONTHLY)
     assert_same(MONTHLY.isel(time=np.random.default_rng(0).permutation(240)), MONTHLY)
     assert_same(MONTHLY.assign_coords(time=1982 + np.arange(240) / 12), MONTHLY)
+    assert_same(MONTHLY.assign_coords(time=MONTHLY.time.dt.strftime("%Y%m").astype(int)), MONTHLY)
     counted = MONTHLY.drop_vars("time")
     assert_same(counted, MONTHLY, anomalies=xcausal.Anomalies(period=12))
     with pytest.warns(UserWarning, match="only a trend is removed"):
@@ -116,6 +117,7 @@ def test_only_series_are_variables_and_the_grid_mapping_stays(tmp_path):
         lambda t: t.reset_index(),
         lambda t: t.reset_index().rename(columns={"time": "When"}),
         lambda t: t.reset_index().astype({"time": str}),
+        lambda t: t.set_axis(t.index.strftime("%Y%m%d").astype(int).rename("TIMESTAMP")),
         lambda t: t.to_period(),
         lambda t: t.tz_localize("Asia/Tokyo"),
         lambda t: t.convert_dtypes(),

@@ -21,7 +21,11 @@ pytestmark = [
 
 def start_cluster(**environment):
     return LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, env=environment
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        env=environment,
     )
 
 

@@ -19,6 +19,13 @@ PAGES = [
     if BLOCK.search(page.read_text(encoding="utf-8"))
 ]
 NOTEBOOKS = sorted((ROOT / "examples").glob("[0-9]_*.py"))
+IN_PROCESS = {
+    "n_workers": 1,
+    "processes": False,
+    "protocol": "tcp://",
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+}
 
 
 class ClusterWithoutSlurm(LocalCluster):
@@ -26,7 +33,7 @@ class ClusterWithoutSlurm(LocalCluster):
 
     def __init__(self, **job):
         assert "#SBATCH" in dask_jobqueue.slurm.SLURMJob("tcp://127.0.0.1:1", **job).job_script()
-        super().__init__(n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None)
+        super().__init__(**IN_PROCESS)
 
     def scale(self, n=None, jobs=None):
         super().scale(1)
@@ -75,9 +82,7 @@ def test_the_demo_runs_on_real_files(data_dir, monkeypatch, file, target):
 
 
 def test_the_cluster_example_takes_a_scheduler_address(monkeypatch, capsys):
-    with LocalCluster(
-        n_workers=1, processes=False, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
+    with LocalCluster(**IN_PROCESS) as cluster:
         run_script(
             monkeypatch,
             "global_cluster.py",

@@ -6,7 +6,8 @@ import xarray as xr
 
 from tests.made_results import grid, made_result, only, sites
 from xcausal.kernels.flags import Status
-from xcausal.results.summary import lag_unit, summary
+from xcausal.results.summary import summary
+from xcausal.results.wording import lag_unit
 
 # The row at 60° has half the area of the one on the equator.
 LINKS = [

@@ -80,7 +80,7 @@ def test_redrawing_equals_running_again(ds, result, correction):
 def test_a_selection_keeps_the_runs_number_of_lags_and_drivers(result):
     whole = result.isel(cell=slice(50, None))
     part = whole.sel(cause="b", lag=0).causal.threshold()
-    passes = 1 - (1 - whole.pair_pvalue.sel(cause="b")) ** 3 <= 0.05
+    passes = 1 - (1 - whole.pvalue.sel(cause="b", lag=0)) ** (4 * 3) <= 0.05
     np.testing.assert_array_equal(part.dominant_driver, np.where(passes & (part.link > 0), 1, -1))
     assert part.dominant_driver.flag_meanings == "none a b c d"
     fdr = whole.causal.threshold(correction="fdr").link.sel(cause="b")

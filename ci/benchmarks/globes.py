@@ -74,7 +74,7 @@ def measure(source: Path, target: Path, cluster: bool) -> list[str]:
         cpu, wall = cpu_seconds(job, 1), time.perf_counter() - start
         return [duration(reading), duration(cpu), f"{cpu / reading:.1f}", duration(wall), peak()]
     limits = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1.5GB"}
-    with Client(host="127.0.0.1", dashboard_address=None, **limits) as client:
+    with Client(host="127.0.0.1", dashboard_address="127.0.0.1:0", **limits) as client:
         before = client.run(time.process_time)
         start = time.process_time()
         wall = wall_seconds(job, 1)

@@ -24,6 +24,7 @@ _PART = "part_of_year"
 _BARE = {"ndvi": 0.15, "evi": 0.1}
 # Vegetation whose low is at least this share of its peak is evergreen.
 _EVERGREEN = 0.7
+_GREENNESS_NAME = re.compile(r"ndvi|gpp|fa?par|nirv|(^|_)(evi2?|lai|sif|npp)($|_)", re.IGNORECASE)
 
 
 def growing_season(
@@ -83,6 +84,11 @@ def growing_season(
         raise ValueError(f"min_temperature={min_temperature!r} must be in °C, such as 5.")
     if not isinstance(amplitude_share, Real) or not 0 <= amplitude_share <= 1:
         raise ValueError(f"amplitude_share={amplitude_share!r} must lie from 0 to 1, such as 0.2.")
+    if temperature is not None and _GREENNESS_NAME.search(str(temperature.name)):
+        raise ValueError(
+            f"{temperature.name!r} was given as the temperature, which comes first. "
+            "Pass it as greenness=..., or rename it if it is a temperature."
+        )
     time, parts = _parts_of_year(ds, dim)
     members = csr_array((np.ones(parts.size), (parts, np.arange(parts.size))))
 

@@ -94,7 +94,8 @@ def _positions(argument: str, name: Hashable, ours: pd.Index, theirs: pd.Index) 
         raise ValueError(
             f"{argument} is on other coordinates than the data: along {name!r} it lacks "
             f"{listing(ours[positions < 0], 3)}, and has {listing(theirs, 3)}. Build it from the "
-            f"same dataset, or use {argument}.reindex_like(ds, method='nearest')."
+            f"same dataset, or use {argument}.reindex_like(ds, method='nearest', "
+            "tolerance=half_a_cell, fill_value=False)."
         )
     return positions
 

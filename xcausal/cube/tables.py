@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from xcausal.arguments import listing, suggestion
-from xcausal.cube.timeaxis import TIME_NAMES, without_time_zone
+from xcausal.cube.timeaxis import TIME_NAMES, digits_as_dates, without_time_zone
 
 Data: TypeAlias = xr.Dataset | xr.DataArray | pd.DataFrame | pd.Series
 
@@ -90,7 +90,8 @@ def _as_stamps(index: pd.Index) -> pd.Index:
         dated = isinstance(index, pd.DatetimeIndex)
         return without_time_zone(index if dated else pd.to_datetime(index, utc=True))
     if not pd.api.types.is_string_dtype(index):
-        return index
+        spelled = digits_as_dates(index.to_numpy())
+        return index if spelled is None else pd.Index(spelled)
     # Only dates that start with the year are unambiguous.
     stamps = pd.to_datetime(index, format="ISO8601", utc=True, errors="coerce")
     unread = index[stamps.isna() & index.notna()]

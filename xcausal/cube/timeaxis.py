@@ -107,11 +107,23 @@ def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
     unit, _, origin = str(stamps.attrs.get("units", "")).partition(" since ")
     if origin and stamps.dtype.kind in "iuf" and not unit.lower().startswith(("month", "year")):
         return xr.coders.CFDatetimeCoder(use_cftime=True).decode(stamps.to_base_variable())
+    if (spelled := digits_as_dates(stamps.values)) is not None:
+        return xr.Variable(dim, spelled)
     if stamps.dtype.kind == "M":
         return xr.Variable(dim, without_time_zone(stamps.to_index()).values, stamps.attrs)
     if stamps.dtype.kind == "m":
         return xr.Variable(dim, np.datetime64("2001-01-01") + stamps.values)
     return stamps
+
+
+def digits_as_dates(stamps: NDArray[np.generic]) -> NDArray[np.datetime64] | None:
+    """Whole numbers such as FLUXNET's 199807 or 19980701, if every one of them is a date."""
+    layouts = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
+    first = str(stamps[0]) if stamps.dtype.kind in "iu" and stamps.size > 12 else ""
+    if len(first) not in layouts or not "1700" <= first[:4] <= "2200":
+        return None
+    dates = pd.to_datetime(stamps.astype(str), format=layouts[len(first)], errors="coerce")
+    return None if dates.hasnans else dates.values
 
 
 def without_time_zone(stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
@@ -168,7 +180,8 @@ def _check_stamps(dim: Hashable, coordinate: xr.Variable) -> None:
         dates = read_dates(distinct) if is_dated(coordinate) and distinct.size > 1 else None
         raise ValueError(
             f"{dim!r} has {repeated.size} repeated stamps: {listing(repeated.unique(), 3)}. "
-            f"{_remedy(dim, dates)} If the repeats are different sites, make those a dimension."
+            "If they belong to different sites, make those a dimension, as with "
+            f"table.set_index(['site', {dim!r}]). Otherwise: {_remedy(dim, dates)}"
         )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import dask
 import numpy as np
 import xarray as xr
+from dask.utils import format_bytes
 from numpy.typing import NDArray
 
 from xcausal.engine.graph import Plan, arranged, find_plans
@@ -36,10 +37,11 @@ class Estimate:
     def __repr__(self) -> str:
         rows = {
             "cells": f"{self.cells:,}, {self.share_with_data:.0%} with data",
-            "work": f"{self.core_hours:.3g} core-hours in {self.blocks:,} blocks",
+            "blocks": f"{self.blocks:,}",
+            "work": f"{self.core_hours:,.2f} core-hours ({self.core_hours * 3600:,.0f} s)",
             "memory": f"{self.memory_per_worker / 1e9:.1f} GB for each worker of one thread",
-            "output": f"{self.output_size / 1e9:.3g} GB before compression",
-            "scratch": f"{self.scratch_size / 1e9:.3g} GB of disk, to reorder the input",
+            "output": f"{format_bytes(int(self.output_size))} before compression",
+            "scratch": f"{format_bytes(int(self.scratch_size))} of disk, to reorder the input",
         }
         return "\n".join(f"{name:8}{text}" for name, text in rows.items())
 

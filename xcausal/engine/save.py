@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import netCDF4
 import xarray as xr
@@ -183,11 +184,15 @@ def _swap(store: Path, target: Path) -> None:
 def _convert_to_netcdf(store: Path, target: Path, fingerprint: str) -> None:
     draft = _sibling(target, "new")
     result = xr.open_zarr(store).drop_encoding()
-    encoding = {
+    encoding: dict[Any, Any] = {
         name: {"zlib": True, "complevel": 1, "chunksizes": tuple(map(max, variable.chunks))}
         for name, variable in result.data_vars.items()
         if variable.chunks
     }
+    # netCDF4 can crash on reopening an open file of variable-length strings; characters are safe.
+    texts = [name for name, c in result.coords.items() if isinstance(c.values.item(0), str)]
+    result = result.assign_coords({name: result[name].variable.astype(object) for name in texts})
+    encoding |= {name: {"dtype": "S1"} for name in texts}
     try:
         # One writer: HDF5 files do not take several.
         write = result.to_netcdf(draft, engine="netcdf4", encoding=encoding, compute=False)

@@ -17,7 +17,7 @@ from xcausal.plot.panels import Facets, lay_out, open_panels, untitled
 from xcausal.results import schema
 from xcausal.results.compare import is_comparison, split_methods
 from xcausal.results.export import distinct_links, link_arrays, one_cell, variable_names
-from xcausal.results.summary import lag_unit
+from xcausal.results.wording import lag_unit
 
 _END_MARKS = {Link.UNDIRECTED: "o", Link.CONFLICT: "x"}
 _MOST_LAGS = 4

@@ -9,6 +9,7 @@ import xarray as xr
 from xcausal.plot.extra import require
 from xcausal.plot.paths import PathPlots
 from xcausal.results.compare import is_comparison, split_methods
+from xcausal.results.selection import maps_in_view, refuse_empty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,11 +22,7 @@ class Plots(PathPlots):
     def __init__(self, result: xr.Dataset) -> None:
         if is_comparison(result) and result["method"].ndim == 0:
             (result,) = split_methods(result).values()
-        if empty := [dim for dim, size in result.sizes.items() if size == 0]:
-            raise ValueError(
-                f"Nothing to plot: the selection left {empty[0]!r} empty. "
-                "A slice must run in the order of its coordinate."
-            )
+        refuse_empty(result)
         self._result = result
 
     def maps(self, effect: str | None = None, *, vmax: float | None = None) -> Figure:
@@ -42,7 +39,7 @@ class Plots(PathPlots):
         require("matplotlib", "cartopy")
         from xcausal.plot.maps import strength_and_lag_maps
 
-        return strength_and_lag_maps(self._result, effect, vmax)
+        return strength_and_lag_maps(maps_in_view(self._result), effect, vmax)
 
     def driver_map(
         self,
@@ -71,7 +68,7 @@ class Plots(PathPlots):
         from xcausal.plot.panels import Facets
 
         facets = Facets(col, row, col_wrap).with_methods(self._result)
-        return driver_map(self._result, effect, facets, ax)
+        return driver_map(maps_in_view(self._result), effect, facets, ax)
 
     def agreement_map(
         self,

@@ -16,7 +16,7 @@ from matplotlib.legend import Legend
 from numpy.typing import ArrayLike, NDArray
 
 from xcausal.results.schema import parameters
-from xcausal.results.summary import lag_unit
+from xcausal.results.wording import lag_unit
 
 FONT_SIZE = 9
 SMALL_FONT_SIZE = 7.5

@@ -94,7 +94,7 @@ def parameters(result: xr.Dataset) -> dict[str, Any]:
     if "xcausal_format" not in result.attrs:
         raise ValueError(
             "This Dataset is not an xcausal result. Run a method first, as in "
-            "ds.causal.pcmci(...); after arithmetic on a result, keep its attributes."
+            "ds.causal.pcmci(...), and call this on what it returns."
         )
     if result.attrs["xcausal_format"] > FORMAT:
         raise ValueError(

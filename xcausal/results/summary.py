@@ -10,33 +10,19 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from xcausal.coordinates import find_lat_lon
-from xcausal.kernels.flags import NO_DRIVER, Status
+from xcausal.kernels.flags import NO_DRIVER, Link, Status
 from xcausal.results import schema
-from xcausal.results.compare import is_comparison, split_methods
+from xcausal.results.selection import maps_in_view
+from xcausal.results.wording import settings_sentence
 
 _NOT_SIGNIFICANT = "(not significant)"
+_RANKING_METHODS = ("rank_drivers", "path_analysis")
 _REASONS = {
     Status.PARTIAL: "no driver could be tested",
     Status.NO_DATA: "no data",
     Status.TOO_FEW_SAMPLES: "too few samples",
     Status.CONSTANT: "constant",
     Status.PENDING: "pending",
-}
-_METHODS = {
-    "pcmci": "PCMCI",
-    "pcmciplus": "PCMCI+",
-    "ccf": "lagged cross-correlation",
-    "granger": "Granger causality",
-    "ccm": "convergent cross mapping",
-    "rank_drivers": "driver screening",
-    "effects": "linear effect estimation",
-}
-_RANKING_METHODS = ("rank_drivers", "path_analysis")
-_CORRECTIONS = {
-    "selection": "with a correction for the choice among lags and drivers",
-    "none": "without correction for multiple tests",
-    "fdr": "with the false discovery rate controlled over each cell's links",
-    "field": "with the false discovery rate controlled over the cells of each map",
 }
 
 
@@ -55,23 +41,26 @@ class Summary:
         A sentence for a methods section.
     weighted : bool
         Whether cells count by area. Sites, basins and grids without latitudes count equally.
+    caveat : str
+        What the tables do not show, such as how many of their links have no direction.
     """
 
     drivers: pd.DataFrame
     untested: pd.DataFrame
     settings: str
     weighted: bool
+    caveat: str
 
     def __repr__(self) -> str:
         tables = [f"{title}\n{table.to_string(index=False)}" for title, table in self._tables()]
-        return "\n\n".join([*tables, self.settings])
+        return "\n\n".join(filter(None, [*tables, self.caveat, self.settings]))
 
     def _repr_html_(self) -> str:
         tables = [
             f"<p><b>{title}</b></p>{table.to_html(index=False)}" for title, table in self._tables()
         ]
         # The classes keep a notebook from reading names with dollar signs as formulas.
-        body = f"{''.join(tables)}<p>{escape(self.settings)}</p>"
+        body = f"{''.join(tables)}<p>{escape(self.caveat)}</p><p>{escape(self.settings)}</p>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def _tables(self) -> list[tuple[str, pd.DataFrame]]:
@@ -96,9 +85,14 @@ def summary(result: xr.Dataset) -> Summary:
         Prints as two short tables and a sentence on the settings. The numbers are in its
         DataFrames ``drivers`` and ``untested``.
     """
+    result = maps_in_view(result)
     settings = schema.parameters(result)
     wanted = ("status", "dominant_driver", "dominant_lag", _signed(result), "pair_pvalue")
-    maps = result[[name for name in wanted if name in result]].compute()
+    maps = result[[name for name in wanted if name in result]]
+    if "link" in result and 0 in result["lag"]:
+        same_step = result["link"].sel(lag=0) if "lag" in result.dims else result["link"]
+        maps["undirected"] = same_step.variable >= Link.UNDIRECTED
+    maps = maps.compute()
     groups = ["effect", *(dim for dim in settings.get("label_dims", ()) if dim in maps.coords)]
     area = _cell_area(maps)
     status = maps["status"].variable
@@ -113,6 +107,7 @@ def summary(result: xr.Dataset) -> Summary:
         cells[group] = per_cell(maps[group].variable)
     tested = per_cell(drivers_tested(maps))
 
+    caveat = _caveat(result, cells[tested])
     drivers = _shares(cells[tested], groups, ["driver", "sign", "lag"])
     names = {NO_DRIVER: _NOT_SIGNIFICANT, **dict(enumerate(settings["causes"]))}
     drivers["driver"] = drivers["driver"].map(names)
@@ -123,7 +118,7 @@ def summary(result: xr.Dataset) -> Summary:
     untested = _shares(cells, groups, ["reason"])
     untested = untested[untested["reason"] != Status.OK].reset_index(drop=True)
     untested["reason"] = untested["reason"].map(_REASONS)
-    return Summary(drivers, untested, _sentence(result), area is not None)
+    return Summary(drivers, untested, settings_sentence(result), area is not None, caveat)
 
 
 def drivers_tested(maps: xr.Dataset) -> xr.Variable:
@@ -136,15 +131,6 @@ def drivers_tested(maps: xr.Dataset) -> xr.Variable:
         some = (maps["pair_pvalue"].variable.notnull() & is_driver).any("cause")
         tested = tested & (some | (status == Status.OK))
     return tested
-
-
-def lag_unit(result: xr.Dataset) -> str:
-    """What lags are counted in, such as "months" or "steps of 8 days"."""
-    step = str(result.attrs["time_step"]).split(",")[0]
-    count, _, unit = step.partition(" ")
-    if count == "1":
-        return f"{unit or 'step'}s"
-    return f"steps of {step}"
 
 
 def _signed(result: xr.Dataset) -> str:
@@ -170,7 +156,9 @@ def _dominant(maps: xr.Dataset) -> dict[str, xr.Variable]:
 
     strength = of_driver(_signed(maps))
     sign = strength.copy(data=np.sign(strength.values))
-    return {"driver": driver, "sign": sign, "lag": of_driver("dominant_lag")}
+    lag = of_driver("dominant_lag")
+    undirected = (lag == 0) & (of_driver("undirected") == 1)
+    return {"driver": driver, "sign": sign, "lag": lag, "undirected": undirected}
 
 
 def _shares(cells: pd.DataFrame, groups: list[str], keys: list[str]) -> pd.DataFrame:
@@ -230,41 +218,17 @@ def _spacing(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
 
 
-def _sentence(result: xr.Dataset) -> str:
-    if is_comparison(result):
-        return " ".join(map(_sentence, split_methods(result).values()))
-    settings, method = schema.parameters(result), result.attrs["method"]
-    details = [f"xcausal {result.attrs['xcausal_version']}"]
-    for key in ("test", "significance", "recipe", "model"):
-        if settings.get(key):
-            details.append(f"{settings[key]} {key}")
-    if "pc_alpha" in settings:
-        level = settings["pc_alpha"]
-        by_aic = level is None or isinstance(level, list)
-        details.append("pc_alpha chosen by AIC" if by_aic else f"pc_alpha = {level}")
-    text = f"We applied {_METHODS.get(method, method.replace('_', ' '))} ({', '.join(details)})"
-    if "anomalies" in settings:
-        text += f" to {_series_phrase(settings['anomalies'], result.attrs['time_step'])}"
-    if "tau_max" in settings:
-        lags = f"{settings.get('tau_min', 0)} to {settings['tau_max']}"
-        text += f" at lags of {lags} {lag_unit(result)}"
-    if settings.get("alpha"):
-        text += f", and judged significance at the {settings['alpha']:g} level"
-        if settings.get("correction") in _CORRECTIONS:
-            text += f" {_CORRECTIONS[settings['correction']]}"
-    return f"{text}."
-
-
-def _series_phrase(anomalies: object, time_step: str) -> str:
-    if anomalies is False:
-        return "the series as given"
-    options = anomalies if isinstance(anomalies, dict) else {}
-    unit = time_step.split(",")[0].partition(" ")[2].removesuffix("s")
-    # A cycle is removed only where the step resolves it; plain numbers need a stated period.
-    parts = {
-        "daily": ("the daily cycle", unit in ("hour", "minute", "second")),
-        "seasonal": ("the seasonal cycle", unit not in ("year", "") or options.get("period")),
-        "trend": ("the trend", True),
-    }
-    removed = [part for key, (part, applies) in parts.items() if applies and options.get(key, True)]
-    return f"anomalies (after removing {' and '.join(removed) or 'the mean'})"
+def _caveat(result: xr.Dataset, cells: pd.DataFrame) -> str:
+    """What would make the tables mislead. ``cells`` are the tested ones."""
+    if len(schema.parameters(result)["causes"]) < 2:
+        return "The run has one variable, so there were no drivers to test."
+    if cells.empty:
+        return "No cell was tested. If the run had a mask, check its units and its sense."
+    painted = cells[cells["driver"] != NO_DRIVER]
+    unsure = painted["area"][painted["undirected"]].sum()
+    if not unsure:
+        return ""
+    return (
+        f"For {unsure / painted['area'].sum():.0%} of what has a driver, its link is at lag 0 and "
+        "has no known direction: the effect may be the cause."
+    )

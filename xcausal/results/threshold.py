@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from xcausal.kernels.flags import Link
 from xcausal.results.compare import is_comparison, split_methods, stack_methods
 from xcausal.results.schema import (
     LINK_DIMS,
@@ -71,6 +72,8 @@ def threshold(
         before["alpha"] if alpha is None else alpha, correction or before["correction"]
     )
     _check_reachable(before, settings)
+    if lacks_lags(result):
+        result = result.assign(pair_pvalue=_pair_pvalue_in_view(result))
     whole = with_link_dims(result)
     whole = whole.chunk(dict.fromkeys(LINK_DIMS, -1)) if whole["pvalue"].chunks else whole
     rule = make_rule(settings, *(whole[dim].values.tolist() for dim in LINK_DIMS))
@@ -107,6 +110,25 @@ def threshold(
         new = new.isel(dict.fromkeys(selected, 0), missing_dims="ignore").transpose(*old.dims)
         redrawn[name] = old.copy(deep=False, data=new.data)
     return result.assign(redrawn).assign_attrs(parameters=json.dumps(settings))
+
+
+def lacks_lags(result: xr.Dataset) -> bool:
+    """Whether a selection has left out some of the run's lags."""
+    return "pvalue" in result and result["lag"].size < _lag_count(result)
+
+
+def _lag_count(result: xr.Dataset) -> int:
+    settings = parameters(result)
+    return settings["tau_max"] - settings["tau_min"] + 1
+
+
+def _pair_pvalue_in_view(result: xr.Dataset) -> xr.DataArray:
+    """A lag out of view is no evidence for its pair, but was still one of the choices."""
+    pvalue = result["pvalue"].where(result["link"] != Link.REVERSED).astype(np.float64)
+    least = pvalue.min("lag") if "lag" in pvalue.dims else pvalue
+    stored = result["pair_pvalue"]
+    in_view = (1 - (1 - least) ** _lag_count(result)).astype(np.float32).transpose(*stored.dims)
+    return stored.copy(data=np.maximum(stored.data, in_view.data))
 
 
 def _check_reachable(before: dict[str, Any], settings: dict[str, Any]) -> None:
