@@ -64,7 +64,7 @@ def read(path: Path) -> None:
 
 def measure(source: Path, target: Path, cluster: bool) -> list[str]:
     xcausal.synthetic.vegetation(30, years=4).chunk().causal.pcmci("ndvi").compute()  # compiles
-    reading = cpu_seconds(lambda: read(source), 2)
+    reading = cpu_seconds(lambda: read(source), 1 if cluster else 2)
 
     def job() -> None:
         xr.open_zarr(source).causal.pcmci("a").causal.save(target)
@@ -108,7 +108,6 @@ def rows(cases):
 
 def run() -> None:
     header = ["Grid", "Chunks", "Scheduler", "Reading", "Run", "Ratio", "Wall time", "Peak memory"]
-    both = ("default", "cluster")
-    print_table(
-        header, rows([(0.5, False, both), (0.8, True, both), (0.5, True, both), (0.25, True, both)])
-    )
+    one, both = ["default"], ["default", "cluster"]
+    cases = [(0.5, False, one), (0.5, True, one), (0.8, True, both), (0.25, True, both)]
+    print_table(header, rows(cases))

@@ -125,8 +125,7 @@ def _write_block(
 ) -> bool:
     places = zip(cells, chunks[len(layout) :], strict=True)
     region = {dim: slice(int(place[0]), int(place[-1]) + 1) for dim, place in places}
-    group = zarr.open_group(path, mode="r+")
     for (name, dims), chunk in zip(layout.items(), chunks, strict=False):
-        array: Any = group[name]
+        array = zarr.open_array(Path(path, name), mode="r+", zarr_format=3)
         array[tuple(region.get(dim, slice(None)) for dim in dims)] = unwrapped(chunk)
     return True
