@@ -1,10 +1,9 @@
 """Global runs from Zarr to saved maps with defaults: time against reading, and peak memory.
 
-Needs 20 GB of temporary disk. Each run has its own process, so that its memory is its own.
+Needs Linux and 20 GB of temporary disk. Each run has its own process, so that its memory is its own.
 """
 
 import multiprocessing
-import resource
 import tempfile
 import time
 import warnings
@@ -86,7 +85,9 @@ def measure(source: Path, target: Path, cluster: bool) -> list[str]:
 
 
 def peak() -> str:
-    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB"
+    """Linux's own count: getrusage would include the peak of the parent process."""
+    kilobytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return f"{int(kilobytes) * 1024 / 1e9:.2f} GB"
 
 
 def in_new_process(function, *args):

@@ -79,12 +79,10 @@ def compare(name: str, load: Workload) -> list[list[str]]:
         call = functools.partial(
             getattr(some.causal, load.method), where=where, **settings, **options
         )
-        each = cpu_seconds(call) / some.sizes["cell"]
-        apart = (
-            f"{np.nanmax(abs(ours - theirs)):.0e}"
-            if options is TEXTBOOK and test is ParCorr
-            else ""
-        )
+        repeats = 5 if load.steps < 500 and not load.gaps else 2
+        each = cpu_seconds(call, repeats) / some.sizes["cell"]
+        comparable = options is TEXTBOOK and test is ParCorr
+        apart = f"{np.nanmax(abs(ours - theirs)):.0e}" if comparable else ""
         rows.append([label, duration(peer), duration(each), f"{peer / each:,.0f}", apart])
     return rows
 

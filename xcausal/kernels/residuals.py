@@ -113,16 +113,9 @@ def _sum_by_season(
     """First over the periods, which vectorises, and then within one."""
     period = min(by_step.shape[1], len(x))
     count, xx, yy = by_step[0], by_step[1], by_step[2]
-    for t in range(period):
-        count[t] = xx[t] = yy[t] = 0.0
-    for first in range(0, len(x), period):
-        a, b, kept = x[first : first + period], y[first:], usable[first:]
-        for t in range(len(a)):
-            count[t] += kept[t]
-        for t in range(len(a)):
-            xx[t] += a[t] * a[t]
-        for t in range(len(a)):
-            yy[t] += b[t] * b[t]
+    _fold_squares(count[:period], usable[: len(x)])
+    _fold_squares(xx[:period], x)
+    _fold_squares(yy[:period], y)
     for sums in by_season:
         sums[0] = sums[1] = sums[2] = 0.0
     for t in range(period):
@@ -133,6 +126,25 @@ def _sum_by_season(
 
 
 @inlined
+def _fold_squares(sums: Floats, values: Floats) -> None:
+    """Sum squares over the periods, four to a pass while they last."""
+    period, first = len(sums), 0
+    for t in range(period):
+        sums[t] = 0.0
+    while first + 4 * period <= len(values):
+        a, b = values[first:], values[first + period :]
+        c, d = values[first + 2 * period :], values[first + 3 * period :]
+        for t in range(period):
+            sums[t] += a[t] * a[t] + b[t] * b[t] + c[t] * c[t] + d[t] * d[t]
+        first += 4 * period
+    while first < len(values):
+        stretch = values[first : first + period]
+        for t in range(len(stretch)):
+            sums[t] += stretch[t] * stretch[t]
+        first += period
+
+
+@inlined
 def _tail_share(heavy: Floats, other: Floats, hh: float, oo: float, ho: float) -> float:
     """Σ x² e² / (1 - h)² / (Σx² Σe²), with x the heavier-tailed residual and e the other given x.
 
@@ -140,9 +152,15 @@ def _tail_share(heavy: Floats, other: Floats, hh: float, oo: float, ho: float) -
     slope; taking e rather than the other residual itself keeps the power against real links.
     """
     slope, whole = ho / hh, hh * (1.0 + 1e-12)
-    together = 0.0
-    for t in range(len(heavy)):
-        x = heavy[t]
-        left_out = x * (other[t] - slope * x) / (whole - x * x)
-        together += left_out * left_out
+    half = len(heavy) // 2
+    late, other_late = heavy[len(heavy) - half :], other[len(heavy) - half :]
+    x = heavy[half] if len(heavy) % 2 else 0.0
+    together = (x * (other[half] - slope * x) / (whole - x * x)) ** 2
+    # Two steps share each division, which is the slow part.
+    for t in range(half):
+        a, b = heavy[t], late[t]
+        rest_a, rest_b = whole - a * a, whole - b * b
+        first = a * (other[t] - slope * a) * rest_b
+        second = b * (other_late[t] - slope * b) * rest_a
+        together += (first * first + second * second) / (rest_a * rest_b) ** 2
     return together * hh / max(oo - slope * ho, 1e-15 * oo)
