@@ -7,7 +7,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 "${PYTHON:-python3}" -m venv env
 env/bin/pip wheel --quiet --no-deps --wheel-dir wheels "$repo"
-for source in "$(echo wheels/*.whl)[plot]" "xarray-causal[plot] @ git+file://$repo"; do
+for source in "$(echo wheels/*.whl)[plot]" "xarray-causal[plot] @ git+file://localhost$repo"; do
   env/bin/pip install --quiet "$source"
   cp "$repo/examples/ndvi_drivers.py" .
   env/bin/python ndvi_drivers.py | tail -n 1

@@ -30,8 +30,8 @@ class Anomalies:
     daily : bool
         Remove the daily cycle, as it changes with the season, where a day has several steps.
     trend : bool or int
-        Remove a polynomial trend. True is a line, plus one degree for each full decade.
-        From ten years on, the slope may also differ by season.
+        Remove a polynomial trend. True is a line, plus a degree for each decade, or for each
+        30 steps if that is longer. From ten years on, the slope may also differ by season.
     harmonics : int, optional
         How many annual harmonics to fit, in place of the automatic choice.
     period : float, optional
@@ -125,7 +125,8 @@ def _basis(axis: TimeAxis, per_year: float | None, options: Anomalies) -> NDArra
 
     degree = int(options.trend)
     if options.trend is True:
-        degree = min(1 + min(whole_years, axis.length) // 10, MAX_TREND_DEGREE)
+        # Annual records have too few steps for a degree each decade.
+        degree = min(1 + whole_years // 10, 1 + round(span) // 30, MAX_TREND_DEGREE)
     cycle: NDArray = np.ones((axis.length, 1))
     modulation = legvander(time, 1)
     if options.seasonal and per_year and per_year > 1.5:
