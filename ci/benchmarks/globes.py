@@ -1,6 +1,6 @@
 """Global runs from Zarr to saved maps with defaults: time against reading, and peak memory.
 
-Needs Linux and 20 GB of temporary disk. Each run has its own process, so that its memory is its own.
+Needs Linux and 20 GB of temporary disk. Each run has a process, and so memory, of its own.
 """
 
 import multiprocessing

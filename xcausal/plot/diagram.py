@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyArrowPatch
 from matplotlib.path import Path
+from matplotlib.patheffects import withStroke
 from matplotlib.typing import ColorType
 from numpy.typing import NDArray
 
@@ -88,7 +89,7 @@ def _label_box(node: Node) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     place, lines = np.array([node.x, node.y]), node.label.split("\n")
     half = np.array([_LETTER * max(map(len, lines)), _LINE * len(lines)]) / 2
     outward = place / np.hypot(*place) if place.any() else np.array([0.0, 1.0])
-    return place + outward * (NODE_RADIUS + 0.05) + half * np.clip(1.6 * outward, -1, 1), half
+    return place + outward * (NODE_RADIUS + 0.08) + half * np.clip(1.6 * outward, -1, 1), half
 
 
 def _curve(start: Node, end: Node, bend: float) -> NDArray[np.float64]:
@@ -125,6 +126,8 @@ def _draw_arrow(ax: Axes, arrow: Arrow, curve: NDArray[np.float64]) -> None:
             *curve[[inset, -1 - inset]].T, ls="", marker=arrow.ends, alpha=arrow.alpha
         )
         marks.set(markersize=2.5 + 0.9 * arrow.width, mfc="white", mec=INK, mew=1.1, zorder=3.5)
+        # A halo keeps a cross visible on a dark line.
+        marks.set_path_effects([withStroke(linewidth=2.6, foreground="white")])
 
 
 def _label_places(

@@ -126,7 +126,7 @@ def add_legend(
     """A legend under a figure or axes, in as many columns as fit."""
     if not entries:
         return None
-    inches = owner.bbox.width / owner.figure.dpi
+    inches = owner.bbox.width / owner.figure.dpi - 0.3  # less a margin
     widths = [0.48 + 0.068 * len(label) for label in entries]
     columns = len(widths)
     while columns > 1 and sum(map(max, np.array_split(widths, columns))) > inches:
