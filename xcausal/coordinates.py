@@ -1,9 +1,11 @@
-"""Finding the latitude and longitude of a dataset."""
+"""Latitudes and longitudes: finding them in a dataset, and placing them on the sphere."""
 
 from collections.abc import Hashable
 
 import cf_xarray  # noqa: F401 (registers the cf accessor)
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from xcausal.arguments import listing
 
@@ -17,6 +19,12 @@ def find_lat_lon(data: xr.Dataset | xr.DataArray) -> tuple[Hashable, Hashable] |
     """Names of the latitude and longitude coordinates, by CF attributes or else by name."""
     lat, lon = _find(data, "latitude"), _find(data, "longitude")
     return None if lat is None or lon is None else (lat, lon)
+
+
+def unit_vectors(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Points on the unit sphere, with x, y and z last."""
+    lat, lon = np.radians(lat), np.radians(lon)
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
 
 
 def _find(data: xr.Dataset | xr.DataArray, kind: str) -> Hashable | None:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from xcausal.arguments import listing
+from xcausal.coordinates import unit_vectors
 from xcausal.cube.averaging import weighted_mean
 from xcausal.cube.blocks import lazy_values
-from xcausal.cube.grids import Grid, grid_mappings, read_grid, unit_vectors, wrapped
+from xcausal.cube.grids import Grid, grid_mappings, read_grid, wrapped
 from xcausal.cube.tables import as_dataset
 from xcausal.cube.variables import MissingValues, mask_fills, series_names
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xcausal.coordinates import find_lat_lon
+from xcausal.coordinates import find_lat_lon, unit_vectors
 
 # Degrees by which single precision may move a coordinate.
 ROUNDING = 5e-5
@@ -146,12 +146,6 @@ def sides(axis: Axis) -> NDArray[np.float64]:
 def wrapped(lon: NDArray[np.float64]) -> NDArray[np.float64]:
     """Longitudes between -180 and 180."""
     return (lon + 180) % 360 - 180
-
-
-def unit_vectors(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Points on the unit sphere, with x, y and z last."""
-    lat, lon = np.radians(lat), np.radians(lon)
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
 
 
 def _edges(

@@ -7,7 +7,7 @@ import pyproj
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from xcausal.results.summary import unit_vectors
+from xcausal.coordinates import unit_vectors
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -75,7 +75,7 @@ class CurvilinearGrid:
     """A grid known by the longitude and latitude of each centre; the nearest centre wins."""
 
     def __init__(self, lon: Floats, lat: Floats) -> None:
-        centres = unit_vectors(lon, lat)
+        centres = unit_vectors(lat, lon)
         # A ring of imagined cells around the grid claims whatever lies beyond its edge.
         padded = np.pad(centres, ((1, 1), (1, 1), (0, 0)), mode="reflect", reflect_type="odd")
         edge = np.pad(centres, ((1, 1), (1, 1), (0, 0)), mode="edge")
@@ -101,7 +101,7 @@ class CurvilinearGrid:
 
     def locate(self, lon: Floats, lat: Floats) -> Indices:
         """The flat index of the cell at each place, or OUTSIDE."""
-        places = unit_vectors(lon, lat)
+        places = unit_vectors(lat, lon)
         return self._cells[self._tree.query(places, distance_upper_bound=self._reach)[1]]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from xcausal.coordinates import find_lat_lon
+from xcausal.coordinates import find_lat_lon, unit_vectors
 from xcausal.kernels.flags import NO_DRIVER, Link, Status
 from xcausal.results import schema
 from xcausal.results.selection import maps_in_view
@@ -198,16 +198,10 @@ def _cell_area(maps: xr.Dataset) -> xr.Variable | None:
         band = xr.Variable(lat.dims, np.sin(north) - np.sin(south))
         return band * xr.Variable(lon.dims, _spacing(lon.values)) if lon.ndim else band
     if lat.ndim == 2 and min(lat.shape) > 1:
-        points = unit_vectors(lon.transpose(*lat.dims).values, lat.values)
+        points = unit_vectors(lat.values, lon.transpose(*lat.dims).values)
         area = np.linalg.norm(np.cross(*np.gradient(points, axis=(0, 1))), axis=-1)
         return xr.Variable(lat.dims, np.where(np.isfinite(area), area, np.nanmedian(area)))
     return None
-
-
-def unit_vectors(lon: NDArray[np.float64], lat: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Places on the sphere as x, y and z along a last axis, free of seams and poles."""
-    lon, lat = np.radians(lon), np.radians(lat)
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], axis=-1)
 
 
 def _spacing(degrees: NDArray[np.float64]) -> NDArray[np.float64]:
