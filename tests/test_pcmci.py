@@ -10,7 +10,8 @@ from tests import reference
 from tests.models import dataset, green_season, random_system, system, with_gaps
 from tests.peer import TEXTBOOK, assumptions, tigramite
 from xcausal.cube.build import build_cube
-from xcausal.kernels.student import correlation_pvalue, deciding_pvalue
+from xcausal.kernels.lanes import spread
+from xcausal.kernels.student import UNDECIDED, correlation_pvalue, deciding_pvalue
 from xcausal.methods.pcmci import AIC_ALPHAS
 
 
@@ -119,8 +120,8 @@ def test_pvalues_equal_scipys(dof):
         exact = 2 * stats.t.sf(r * np.sqrt(dof / (1 - r * r)), dof)
         assert correlation_pvalue(r * r, dof) == pytest.approx(exact, rel=2e-5, abs=1e-200)
         for alpha in (0.001, 0.05, 0.5):
-            decided = deciding_pvalue(r * r, dof, stats.chi2.isf(alpha, 1))
-            assert (decided <= alpha) == (exact <= alpha)
+            decided = deciding_pvalue(spread(r * r), spread(dof), stats.chi2.isf(alpha, 1))[0]
+            assert decided == UNDECIDED or (decided <= alpha) == (exact <= alpha)
 
 
 def test_one_target_is_that_part_of_the_network():

@@ -82,15 +82,30 @@ def build_calendar(axis: TimeAxis, dates: Dates | None, options: Anomalies | Non
     basis = np.ascontiguousarray(functions.T)
     # einsum keeps clear of BLAS, whose idle threads would spin beside the kernels.
     products = np.einsum("it,jt->ij", basis, basis) if basis.size < 1e6 else basis @ basis.T
-    return Calendar(basis, products, season, phase, *_repetition(basis, season, per_year))
+    return Calendar(basis, products, _shift(basis), season, phase, *_repetition(basis, per_year))
 
 
-def _repetition(basis: NDArray, season: NDArray, per_year: float | None) -> tuple[int, int]:
-    """Whole years after which the seasons repeat, and how many leading functions repeat too."""
+def _shift(basis: NDArray) -> NDArray:
+    """The matrix that takes the functions a step on, as sums of waves and polynomials allow."""
+    functions, length = basis.shape
+    if length <= 2 * functions or not functions:
+        return np.empty((0, functions))
+    # A run of steps and a scatter of them settle it; all steps then check it.
+    scatter = np.arange(3 * functions) * (math.sqrt(5) - 1) / 2 % 1 * (length - 1)
+    steps = np.append(np.arange(functions), scatter.astype(int))
+    shift = np.linalg.lstsq(basis[:, steps].T, basis[:, steps + 1].T)[0]
+    pieces = (basis[:, first : first + 257] for first in range(0, length - 1, 256))
+    error = max(abs(shift.T @ piece[:, :-1] - piece[:, 1:]).max() for piece in pieces)
+    return shift if error < 1e-10 and abs(shift).max() < 100 else shift[:0]
+
+
+def _repetition(basis: NDArray, per_year: float | None) -> tuple[int, int]:
+    """Some whole years, and how many leading functions repeat after them."""
+    length = basis.shape[1]
     # Long enough for a loop over it to vectorise.
-    period = round(per_year * math.ceil(48 / per_year)) if per_year else len(season)
-    if 2 * period > len(season) or (season[period:] != season[:-period]).any():
-        return len(season), 0
+    period = round(per_year * math.ceil(48 / per_year)) if per_year else length
+    if 2 * period > length:
+        return length, 0
     repeats = (abs(basis[:, period:] - basis[:, :-period]) < 1e-13).all(axis=1)
     return period, int(np.cumprod(repeats).sum())
 

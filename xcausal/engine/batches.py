@@ -94,11 +94,13 @@ class BatchReader:
 
     def _remove_cycles(self, series: Floats, rows: Ints, precision: float) -> None:
         """An index, or a cell under several masks, is fitted only once."""
+        if (rows[1:] > rows[:-1]).all():
+            remove_cycles(self._layout.calendar, self._work, precision, series)
+            return
         _, first, repeats = np.unique(rows, return_index=True, return_inverse=True)
-        distinct = series if len(first) == len(rows) else series[first]
+        distinct = series[first]
         remove_cycles(self._layout.calendar, self._work, precision, distinct)
-        if distinct is not series:
-            series[:] = distinct[repeats]
+        series[:] = distinct[repeats]
 
 
 def _judge(series: Floats, effects: Ints, where: Floats) -> Codes:
@@ -123,6 +125,8 @@ def stored_precision(dtype: np.dtype) -> float:
 def _check_shared_steps(names: Sequence[str], series: Floats) -> None:
     """Products merged with different stamps take turns along the axis and never meet."""
     valid = ~np.isnan(series[:, 0])
+    if valid.all(axis=0).any():
+        return
     for a, b in np.argwhere(np.triu(~(valid @ valid.T), 1)).tolist():
         either = valid[a] | valid[b]
         turns = np.count_nonzero(np.diff(valid[a][either]))

@@ -9,12 +9,19 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
+from dask.base import normalize_token, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from xcausal.engine.blocks import MAX_BLOCK_BYTES, Chunks, cells_per_block, plan_chunks
 from xcausal.engine.job import Job, run_block
+from xcausal.kernels.cycles import Calendar
+
+
+@normalize_token.register(Calendar)
+def _calendar_token(calendar: Calendar) -> Any:
+    """Without what BLAS derives from the rest, so that a job can resume on other processors."""
+    return normalize_token((calendar.basis, calendar.season, calendar.phase))
 
 
 @dataclass(frozen=True)

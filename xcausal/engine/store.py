@@ -1,5 +1,6 @@
 """A Zarr store that fills block by block, and can be taken up again after a kill."""
 
+import functools
 import shutil
 import warnings
 from collections.abc import Hashable
@@ -21,6 +22,8 @@ from xcausal.results.schema import OUTPUTS, cell_dims
 
 # The group that names the run, out of sight of the result's own attributes.
 RUN_GROUP = "xcausal_run"
+# Higher levels take longer, and make results no smaller.
+_COMPRESSOR = zarr.codecs.ZstdCodec(level=1)
 
 
 def write_store(
@@ -61,7 +64,7 @@ def _create(result: xr.Dataset, by_block: list[Hashable], path: Path, fingerprin
         if name in by_block:
             blank = blanks.get(str(name), np.nan if variable.dtype.kind == "f" else -1)
             variable.data = da.empty(variable.shape, chunks=variable.chunks, dtype=variable.dtype)
-            encoding[name] = {"fill_value": variable.dtype.type(blank)}
+            encoding[name] = {"fill_value": variable.dtype.type(blank), "compressors": _COMPRESSOR}
         else:
             variable.load()
     draft = path.with_name(f".{path.name}.new")
@@ -110,8 +113,7 @@ def _writes(result: xr.Dataset, names: list[Hashable], cells: list[str], path: P
         _write_block,
         tuple(cells),
         *arguments,
-        path=str(path),
-        layout={name: variable.dims for name, variable in variables.items()},
+        store=_Arrays(str(path), {name: variable.dims for name, variable in variables.items()}),
         cells=cells,
         # The store's identity keeps a cluster from taking an earlier write for this one.
         name=f"save-{tokenize(path, path.stat().st_ctime_ns, result['status'].data.name)}",
@@ -120,12 +122,23 @@ def _writes(result: xr.Dataset, names: list[Hashable], cells: list[str], path: P
     )
 
 
-def _write_block(
-    *chunks: Any, path: str, layout: dict[str, tuple[str, ...]], cells: list[str]
-) -> bool:
-    places = zip(cells, chunks[len(layout) :], strict=True)
+class _Arrays:
+    """A store's arrays with their dimensions, opened once where they are written."""
+
+    def __init__(self, path: str, dims: dict[str, tuple[str, ...]]) -> None:
+        self._path, self._dims = path, dims
+
+    @functools.cached_property
+    def opened(self) -> list[tuple[zarr.Array, tuple[str, ...]]]:
+        return [
+            (zarr.open_array(Path(self._path, name), mode="r+", zarr_format=3), dims)
+            for name, dims in self._dims.items()
+        ]
+
+
+def _write_block(*chunks: Any, store: _Arrays, cells: list[str]) -> bool:
+    places = zip(cells, chunks[len(store.opened) :], strict=True)
     region = {dim: slice(int(place[0]), int(place[-1]) + 1) for dim, place in places}
-    for (name, dims), chunk in zip(layout.items(), chunks, strict=False):
-        array = zarr.open_array(Path(path, name), mode="r+", zarr_format=3)
+    for (array, dims), chunk in zip(store.opened, chunks, strict=False):
         array[tuple(region.get(dim, slice(None)) for dim in dims)] = unwrapped(chunk)
     return True

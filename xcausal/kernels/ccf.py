@@ -12,15 +12,17 @@ from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links, is_wanted, record
 from xcausal.kernels.memory import extend_memory, shared_memory, slow_share
 from xcausal.kernels.ranks import rank_series
-from xcausal.kernels.residuals import Residuals, new_residuals, uneven_noise
+from xcausal.kernels.residuals import Residuals, deflate, new_residuals, uneven_noise
 from xcausal.kernels.series import standardise
 from xcausal.kernels.student import MIN_DOF, correlation_pvalue
+from xcausal.kernels.workspaces import workspace
 
 _MEASURED_LAGS, _SAMPLES_PER_LAG, _LONGEST_MEMORY = 8, 12, 2000
 # A sum of squares about the mean below this share of the raw one is rounding noise.
 _NOISE_SHARE = 1e-11
 
 
+@workspace
 class Ccf(NamedTuple):
     """Settings and workspace of `ccf_cells`."""
 
@@ -38,6 +40,7 @@ class Ccf(NamedTuple):
     weights: Floats
     rows: Floats  # [step] 1 where the effect is kept and present, and the lag within its record
     usable: Floats  # [step] those at which the cause is present too
+    ranked: Floats  # [x or y, step]
     new_rank: Floats  # [twice a rank]
     residuals: Residuals
 
@@ -47,6 +50,8 @@ class _Pearson(NamedTuple):
     samples: float
     x_mean: float
     y_mean: float
+    x_squares: float  # about the mean
+    y_squares: float
 
 
 def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf:
@@ -66,6 +71,7 @@ def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf
         weights=np.zeros(_MEASURED_LAGS),
         rows=np.zeros(shape.steps),
         usable=np.zeros(shape.steps),
+        ranked=np.zeros((2, shape.steps)),
         new_rank=np.zeros(2 * shape.steps + 1),
         residuals=new_residuals(shape, calendar),
     )
@@ -189,17 +195,17 @@ def _from_sums(count: float, sx: float, sy: float, sxx: float, syy: float, sxy: 
     x_mean, y_mean = sx / count, sy / count
     xx, yy = sxx - sx * x_mean, syy - sy * y_mean
     if not (xx > _NOISE_SHARE * (sxx + count) and yy > _NOISE_SHARE * (syy + count)):
-        return _Pearson(np.nan, count, x_mean, y_mean)
+        return _Pearson(np.nan, count, x_mean, y_mean, xx, yy)
     r = (sxy - sx * y_mean) / math.sqrt(xx * yy)
-    return _Pearson(min(max(r, -1.0), 1.0), count, x_mean, y_mean)
+    return _Pearson(min(max(r, -1.0), 1.0), count, x_mean, y_mean, xx, yy)
 
 
 @inlined
 def _test(work: Ccf, series: Floats, cause: int, effect: int, lag: int, unbroken: bool) -> Outcome:
     """Arrays here are shifted so that ``x[t]`` and ``y[t]`` make a pair."""
     rows, x_valid = work.rows[lag:], work.valid[cause]
-    x, y, usable = work.values[cause], work.values[effect, lag:], work.usable[: len(rows)]
-    u, v = work.residuals.pair[0, lag:], work.residuals.pair[1, lag:]
+    x, y = work.values[cause], work.values[effect, lag:]
+    u, v, usable = work.ranked[0, lag:], work.ranked[1, lag:], work.usable[lag:]
     if work.rerank or work.robust:
         for t in range(len(rows)):
             usable[t] = rows[t] * x_valid[t]
@@ -208,25 +214,34 @@ def _test(work: Ccf, series: Floats, cause: int, effect: int, lag: int, unbroken
         _rank_again(series[effect, lag:], usable, work.new_rank, v)
         x, y = u, v
     if unbroken and not work.rerank:
-        r, samples, x_mean, y_mean = _unbroken_pearson(work.values, work.sums, cause, effect, lag)
+        found = _unbroken_pearson(work.values, work.sums, cause, effect, lag)
     else:
-        r, samples, x_mean, y_mean = _pearson(x, y, x_valid, rows)
+        found = _pearson(x, y, x_valid, rows)
+    r, samples = found.r, found.samples
     dof = samples * (1.0 - max(work.leverage[cause], work.leverage[effect])) - 2.0
     if np.isnan(r) or dof < MIN_DOF:
         return Outcome(np.nan, np.nan, 0, np.nan)
     if not work.robust:
         return Outcome(r, correlation_pvalue(r * r, dof), int(samples), dof)
 
-    for t in range(len(u)):
-        u[t] = x[t] - x_mean
-    for t in range(len(v)):
-        v[t] = y[t] - y_mean
-    tallies = work.residuals
-    uneven = uneven_noise(u, v, usable, tallies.season[lag:], tallies.by_step, tallies.by_season)
+    uneven = _uneven_noise(work.residuals, x, y, usable, lag, found)
     dof = max((dof + 2.0) / _memory_factor(work, cause, effect, lag, usable, samples) - 2.0, 1.0)
-    # The correlation whose plain t statistic is r √(dof / κ / (1 - r²)).
-    deflated = r * r / (r * r + uneven * (1.0 - r * r))
-    return Outcome(r, correlation_pvalue(deflated, dof), int(samples), dof / uneven)
+    return Outcome(r, correlation_pvalue(deflate(r * r, uneven), dof), int(samples), dof / uneven)
+
+
+@inlined
+def _uneven_noise(
+    work: Residuals, x: Floats, y: Floats, usable: Floats, lag: int, found: _Pearson
+) -> float:
+    u, v, kept = work.pair[0, lag:], work.pair[1, lag:], work.usable[lag:]
+    x_scale, y_scale = found.x_squares**-0.5, found.y_squares**-0.5
+    for t in range(lag):
+        work.usable[t] = work.pair[0, t] = work.pair[1, t] = 0.0
+    for t in range(len(usable)):
+        kept[t] = usable[t]
+        u[t] = (x[t] - found.x_mean) * x_scale * usable[t]
+        v[t] = (y[t] - found.y_mean) * y_scale * usable[t]
+    return uneven_noise(work, 0, lag + len(usable))
 
 
 @inlined

@@ -19,8 +19,10 @@ from xcausal.kernels.links import Links, record
 from xcausal.kernels.skill import SUMS, skill, skills
 from xcausal.kernels.surrogates import NO_CUT, Surrogates, draw_round, load_cause
 from xcausal.kernels.tally import Tally, count_round, needs_lag, open_tests, record_tests
+from xcausal.kernels.workspaces import workspace
 
 
+@workspace
 class CrossMap(NamedTuple):
     """Workspace of `ccm_cells`."""
 

@@ -10,12 +10,29 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import digamma
 
-from xcausal.kernels.compiling import Bools, Floats, Ints, inlined, routine
-from xcausal.kernels.dependence import Level, Outcome, measure, prepare, screen
-from xcausal.kernels.lagged import Lagged, Shape, drop_gaps, list_usable, load_cell, new_lagged
+from xcausal.kernels.compiling import Bools, Columns, Floats, Ints, inlined, routine
+from xcausal.kernels.dependence import (
+    Level,
+    Outcome,
+    Questions,
+    keep_outcome,
+    measure,
+    prepare,
+    screen,
+)
+from xcausal.kernels.lagged import (
+    Lagged,
+    Shape,
+    drop_gaps,
+    list_usable,
+    load_cell,
+    new_lagged,
+    new_step_list,
+)
 from xcausal.kernels.random import new_stream, restart, shuffle
 from xcausal.kernels.ranks import sort_steps
 from xcausal.kernels.student import MIN_DOF
+from xcausal.kernels.workspaces import workspace
 
 Ranks = NDArray[np.int16]
 
@@ -28,6 +45,7 @@ _LANES = 64  # rows are padded to whole vectors
 _FAR = 32767
 
 
+@workspace
 class CmiKnn(NamedTuple):
     """The state of the nearest-neighbour test."""
 
@@ -36,7 +54,6 @@ class CmiKnn(NamedTuple):
     seed: int
     stream: Ints
     digamma: Floats  # [count]
-    terms: Ints
     steps: Ints  # [sample]
     values: Floats  # [sample]
     shuffled: Ints
@@ -63,8 +80,7 @@ def new_cmi_knn(shape: Shape, permutations: int, seed: int) -> CmiKnn:
         seed=seed,
         stream=new_stream(),
         digamma=digamma(np.maximum(np.arange(steps + 1), 1)),
-        terms=np.zeros(shape.columns, np.int64),
-        steps=np.zeros(steps + 1, np.int64),
+        steps=new_step_list(shape),
         values=np.zeros(steps),
         shuffled=shuffled,
         order=order,
@@ -85,26 +101,32 @@ def _prepare(test: CmiKnn, series: Floats, index: int, where: Floats) -> None:
 
 
 @screen.register(CmiKnn)
-def _screen(test: CmiKnn, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
-    return _permutation_test(test, x, y, conditions, level.alpha / 10)
+def _screen(test: CmiKnn, questions: Questions, count: int, level: Level) -> None:
+    _answer(test, questions, count, level.alpha / 10)
 
 
 @measure.register(CmiKnn)
-def _measure(test: CmiKnn, x: int, y: int, conditions: Ints) -> Outcome:
-    return _permutation_test(test, x, y, conditions, 0.0)
+def _measure(test: CmiKnn, questions: Questions, count: int) -> None:
+    _answer(test, questions, count, 0.0)
 
 
 @routine
-def _permutation_test(test: CmiKnn, x: int, y: int, conditions: Ints, clear: float) -> Outcome:
+def _answer(test: CmiKnn, questions: Questions, count: int, clear: float) -> None:
+    for k in range(count):
+        keep_outcome(
+            questions.outcomes[:, k],
+            _permutation_test(test, questions.terms[k, : questions.size[k]], clear),
+        )
+
+
+@inlined
+def _permutation_test(test: CmiKnn, terms: Columns, clear: float) -> Outcome:
     """Stops once the p-value is plainly large, or has come down to ``clear``."""
-    given = len(conditions)
-    for k in range(given):
-        test.terms[k] = conditions[k]
-    test.terms[given], test.terms[given + 1] = x, y
-    drop_gaps(test.cell, test.terms[: given + 2])
+    given = len(terms) - 2
+    drop_gaps(test.cell, terms)
     samples = list_usable(test.cell, test.steps)
     restart(test.stream, test.seed)
-    if samples - given - 2 < MIN_DOF or not _load_terms(test, given, samples):
+    if samples - given - 2 < MIN_DOF or not _load_terms(test, terms, samples):
         return Outcome(np.nan, np.nan, 0, np.nan)
     information = _information(test, test.ranks, samples)
     if given:
@@ -120,13 +142,14 @@ def _permutation_test(test: CmiKnn, x: int, y: int, conditions: Ints, clear: flo
 
 
 @routine
-def _load_terms(test: CmiKnn, given: int, samples: int) -> bool:
+def _load_terms(test: CmiKnn, terms: Columns, samples: int) -> bool:
     """Form the distances, leaving the ranks of y in ``ranks``. False if x or y is constant."""
     for i in range(samples):
         for j in range(samples + _LANES):
             test.z_distance[i, j] = 0 if j < samples else _FAR
+    given = len(terms) - 2
     for term in range(given + 2):
-        varies = _rank_term(test, test.terms[term], samples)
+        varies = _rank_term(test, terms[term], samples)
         if term >= given and not varies:
             return False
         if varies and term <= given:

@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Columns = NDArray[np.uint32]  # unsigned, so that indexing skips the test for wrap-around
 Codes = NDArray[np.int8]
 Bools = NDArray[np.bool_]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,12 +52,17 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """A function that kernels call. From Python it stays plain Python."""
-    return _register(function, lambda first: function, inline=False)
+    return _register(function, lambda first: function)
+
+
+def as_written(function: Function) -> Function:
+    """A routine whose loops are short or work on lanes, so that unrolling would only slow them."""
+    return _register(function, lambda first: function, "optsize")
 
 
 def inlined(function: Function) -> Function:
-    """A routine so short and so often called that passing its workspace would dominate."""
-    return _register(function, lambda first: function, inline=True)
+    """A routine that becomes part of each caller."""
+    return _register(function, lambda first: function, "alwaysinline")
 
 
 def by_class(function: Callable[..., Any]) -> Any:
@@ -66,7 +72,7 @@ def by_class(function: Callable[..., Any]) -> Any:
     passed as arguments they leave the caller cacheable.
     """
     generic = functools.singledispatch(function)
-    return _register(generic, lambda first: generic.dispatch(first.instance_class), inline=True)
+    return _register(generic, lambda first: generic.dispatch(first.instance_class), "alwaysinline")
 
 
 class _SourceKeyedCache(FunctionCache):
@@ -81,7 +87,9 @@ class _SourceKeyedCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def _register(function: Function, version_for: Callable[[Any], Any], inline: bool) -> Function:
+def _register(
+    function: Function, version_for: Callable[[Any], Any], attribute: str = ""
+) -> Function:
     """Let compiled code call a Python function.
 
     numba's ``register_jitable`` does the same, but optimises a callee again within every caller
@@ -91,7 +99,7 @@ def _register(function: Function, version_for: Callable[[Any], Any], inline: boo
 
     def translated(args: Any) -> Any:
         plain = tuple(types.unliteral(arg) for arg in args)
-        return _translate(version_for(plain[0]), plain, inline)
+        return _translate(version_for(plain[0]), plain, attribute)
 
     class Typing(AbstractTemplate):
         key = function
@@ -112,14 +120,23 @@ def _register(function: Function, version_for: Callable[[Any], Any], inline: boo
 
 
 @functools.cache
-def _translate(function: Any, args: tuple[Any, ...], inline: bool) -> Any:
+def _translate(function: Any, args: tuple[Any, ...], attribute: str) -> Any:
     """A function as LLVM code, to be optimised and assembled only as part of a kernel."""
     target: Any = cpu_target
     flags: Any = compiler.Flags()
-    options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
+    options = _OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
     target.options.parse_as_flags(flags, options)
     flags.no_compile = True
     library = target.target_context.codegen().create_library(function.__name__)
+    add_module = library.add_ir_module
+
+    def add_marked_module(module: Any) -> None:
+        for defined in module.functions:
+            if attribute and defined.blocks:
+                defined.attributes.add(attribute)
+        add_module(module)
+
+    library.add_ir_module = add_marked_module
     library._optimize_final_module = lambda: None
     library._finalize_final_module = lambda: setattr(library, "_finalized", True)
     return compiler.compile_extra(

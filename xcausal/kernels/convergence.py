@@ -23,8 +23,10 @@ from xcausal.kernels.links import Links
 from xcausal.kernels.manifold import add_to_library, begin_search, read_neighbours
 from xcausal.kernels.random import new_stream, restart, shuffle
 from xcausal.kernels.skill import skill
+from xcausal.kernels.workspaces import workspace
 
 
+@workspace
 class Curves(NamedTuple):
     """How to draw libraries, with a workspace."""
 
@@ -38,6 +40,7 @@ class Curves(NamedTuple):
     sums: Floats  # [cause, lag, size, 2] of skills and of their squares
 
 
+@workspace
 class CurveOutputs(NamedTuple):
     """Each on [cell, cause, effect, lag, size]."""
 

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.compiling import Bools, Columns, Floats, Ints, as_written, inlined
 from xcausal.kernels.cycles import Calendar
-from xcausal.kernels.deseason import Deseason, new_deseason, remove_basis
-from xcausal.kernels.elimination import Elimination, forget_conditions, new_elimination
+from xcausal.kernels.deseason import Deseason, new_deseason, remove_basis, remove_own_basis
 from xcausal.kernels.lagged import (
     Lagged,
     Shape,
@@ -15,163 +14,225 @@ from xcausal.kernels.lagged import (
     has_gaps,
     list_usable,
     new_lagged,
+    new_step_list,
     row_count,
     row_span,
+    run_count,
 )
-from xcausal.kernels.products import Gathered, add_products, add_steps, new_gathered
+from xcausal.kernels.lanes import LANES, lanes, load, spread, store, where
+from xcausal.kernels.lockstep import Lockstep, entry
+from xcausal.kernels.products import (
+    GATHERED_STEPS,
+    Gathered,
+    add_matrix_product,
+    add_products,
+    add_steps,
+    clear_rows,
+    gather_steps,
+    mask_series,
+    new_gathered,
+    new_matrix,
+)
+from xcausal.kernels.workspaces import workspace
 
 # Residual sums of squares below this share of the raw ones are rounding noise. It lies above the
 # rounding of single-precision data, so that a stored water balance counts as exact.
-_NOISE_SHARE = 1e-10
+NOISE_SHARE = 1e-10
 _NOISE_PER_ROW = 1e-13
 
 
+@workspace
 class CrossProducts(NamedTuple):
-    """Products over all of a cell's rows, and after them a block for one test's own rows."""
+    """Products over all of a cell's rows, and what its gaps change in each of four tests.
+
+    Without gaps all tests share their steps, so means or cycles are removed once for all.
+    """
 
     cell: Lagged
-    table: Elimination
     deseason: Deseason
-    spent: Ints  # [1] degrees of freedom taken by a basis removed from the whole matrix
-    columns: Ints  # 0, 1, 2, ...
-    terms: Ints  # a test's columns: the constant, the conditions, then the tested ones
-    places: Ints  # where ``table`` holds each term
-    starts: Ints
+    products: Floats  # [column, column]
+    sums: Floats  # [column]
+    means: Floats  # [column] those removed
+    floor: Floats  # [column] a residual sum of squares up to this is rounding noise
+    spent: Ints  # [1] degrees of freedom, on means or cycles
+    changes: Floats  # [lane, term, term]
+    own_sums: Floats  # [lane, term] zero where cycles are removed instead of means
+    shared: Floats  # [lane] 1, or 0 where the changes stand in place of the cell's products
     masked: Floats  # flat [variable, step]: the series, zero off the rows
     masked_starts: Ints
+    starts: Ints
     steps: Ints
     gathered: Gathered
 
 
 def new_cross_products(shape: Shape, calendar: Calendar) -> CrossProducts:
     columns = shape.columns + 1
+    sums, means, floor = new_matrix(3, columns)
+    masked = new_matrix(shape.variables, shape.steps)
     return CrossProducts(
         cell=new_lagged(shape),
-        table=new_elimination(2 * columns, columns),
         deseason=new_deseason(shape, calendar),
+        products=new_matrix(columns, columns),
+        sums=sums,
+        means=means,
+        floor=floor,
         spent=np.zeros(1, np.int64),
-        columns=np.arange(columns),
-        terms=np.full(columns, shape.columns),
-        places=np.zeros(columns, np.int64),
+        changes=new_matrix(LANES, columns, columns),
+        own_sums=new_matrix(LANES, columns),
+        shared=np.zeros(LANES),
+        masked=masked.ravel(),
+        masked_starts=np.arange(shape.variables) * masked.shape[1],
         starts=np.zeros(columns, np.int64),
-        masked=np.zeros(shape.variables * shape.steps),
-        masked_starts=np.arange(shape.variables) * shape.steps,
-        steps=np.zeros(shape.steps + 1, np.int64),
+        steps=new_step_list(shape),
         gathered=new_gathered(columns),
     )
 
 
-@routine
+@as_written
 def form_products(cross: CrossProducts) -> None:
-    """Fill the matrix for a loaded cell, counting a missing value as zero.
+    """Fill the matrix for a loaded cell, counting a missing value as zero."""
+    cell, products, sums, means = cross.cell, cross.products, cross.sums, cross.means
+    columns, count = len(cell.starts) - 1, row_count(cell)
+    _sum_over_rows(cross)
+    for column in range(columns):
+        cross.floor[column] = NOISE_SHARE * products[column, column] + _NOISE_PER_ROW * count
+    if has_basis(cross):
+        cross.spent[0] = remove_basis(cross.deseason, cell, products)
+    elif not has_gaps(cell):
+        cross.spent[0] = 1
+        for row in range(columns):
+            means[row] = sums[row] / max(count, 1)
+            for j in range(0, columns, LANES):
+                store(products, (row, j), load(products, (row, j)) - means[row] * load(sums, j))
 
-    Only products with lag 0 take a pass over the record. Shifting both columns by a step changes
-    their product just by the steps at which a run of rows begins or ends.
+
+@inlined
+def _sum_over_rows(cross: CrossProducts) -> None:
+    """Only products with lag 0 take a pass over the record. Shifting both columns by a step
+    changes their product just by the steps at which a run of rows begins or ends.
     """
-    cell, products = cross.cell, cross.table.products
-    variables, constant = cell.shape.variables, len(cell.starts) - 1
+    cell, products, sums = cross.cell, cross.products, cross.sums
+    variables, columns = cell.shape.variables, len(cell.starts) - 1
+    clear_rows(products, columns + 1)
+    for column in range(columns):
+        sums[column] = 0.0
+    for side in range(2 if columns > variables else 0):
+        edges, sign = cell.edges[side, : run_count(cell)], 1.0 - 2.0 * side
+        for first in range(0, len(edges), GATHERED_STEPS):
+            some = edges[first : first + GATHERED_STEPS]
+            gather_steps(cross.gathered, cell.values, cell.starts[:columns], some)
+            rows = cross.gathered.by_step[: len(some)]
+            add_matrix_product(products[:columns], sign, rows.T, rows, columns, False)
+            for j in range(0, columns, LANES):
+                store(sums, j, load(sums, j) + sign * load(cross.gathered.sums, j))
+
     first, stop = row_span(cell)
-    rows = cell.rows[first:stop]
-    for column in range(constant + 1):
-        cross.starts[column] = cell.starts[column] + first
-        for other in range(constant + 1):
-            products[column, other] = 0.0
+    starts = cross.starts[:columns]
+    for column in range(columns):
+        starts[column] = cell.starts[column] + first
     for variable in range(variables):
-        values = cell.values[cross.starts[variable] :]
-        masked = cross.masked[cross.masked_starts[variable] :]
-        for t in range(len(rows)):
-            masked[t] = values[t] * rows[t]
-    add_products(
-        products, 0, 1.0, cross.masked, cross.masked_starts, cell.values, cross.starts, len(rows),
-        lower=False,
-    )  # fmt: skip
+        masked, values = (
+            cross.masked[cross.masked_starts[variable] :],
+            cell.values[starts[variable] :],
+        )
+        sums[variable] = mask_series(masked, values, cell.rows[first:], stop - first)
+    clear_rows(products[:variables], columns)
+    add_products(products, 0, cross.masked, cross.masked_starts, cell.values, starts, stop - first)
 
-    # The changes go to the lower triangle: columns from lag 1 on, and the constant.
-    changes, starts = products[variables:], cell.starts[variables:]
-    for sign in (1.0, -1.0):
-        steps = cross.steps[: _list_edges(cell, sign, cross.steps)]
-        add_steps(changes, variables, sign, cell.values, starts, steps, cross.gathered)
-
-    for row in range(constant + 1):
-        for column in range(min(row, variables)):
+    for row in range(variables, columns):
+        sums[row] += sums[row - variables]
+        for column in range(variables):
             products[row, column] = products[column, row]
-        # The constant is the same at every lag.
-        earlier = products[row if row == constant else max(row - variables, 0)]
-        for column in range(variables, min(row + 1, constant)):
-            products[row, column] += earlier[column - variables]
-    products[constant, constant] = row_count(cell)
-    for column in range(constant + 1):
-        noise = _NOISE_SHARE * products[column, column] + _NOISE_PER_ROW * row_count(cell)
-        cross.table.floor[column] = noise
-    # Without gaps all tests share their steps, so the basis is removed once for all.
-    cross.spent[0] = 0
-    if has_basis(cross) and not has_gaps(cell):
-        cross.spent[0] = remove_basis(cross.deseason, cell, cross.columns, products, 0)
-    for row in range(constant + 1):
-        for column in range(row):
-            products[column, row] = products[row, column]
-    forget_conditions(cross.table)
+        for j in range(variables, columns, LANES):
+            earlier = load(products, (row - variables, j - variables))
+            store(products, (row, j), load(products, (row, j)) + earlier)
 
 
 @inlined
 def has_basis(cross: CrossProducts) -> bool:
-    return len(cross.deseason.fit.functions) > 0
-
-
-@routine
-def _list_edges(cell: Lagged, change: float, out: Ints) -> int:
-    """The steps at which runs of rows begin (a change of 1) or have just ended (-1)."""
-    first, stop = row_span(cell)
-    if first == stop:
-        return 0
-    out[0] = first if change > 0 else stop
-    count = 1
-    if row_count(cell) < stop - first:
-        rows = cell.rows[first:stop]
-        for t in range(len(rows) - 1):
-            out[np.uint64(count)] = first + t + 1
-            count += rows[t + 1] - rows[t] == change
-    return count
+    return len(cross.deseason.basis.rows) > 0
 
 
 @inlined
-def set_term(cross: CrossProducts, k: int, column: int) -> None:
-    """Name the next test's k-th term; term 0 is always the constant."""
-    cross.terms[np.uint64(k)] = cross.places[np.uint64(k)] = column
+def empty_column(cross: CrossProducts) -> int:
+    return len(cross.cell.starts) - 1
 
 
 @inlined
-def place_terms(cross: CrossProducts, count: int, deseason: bool) -> tuple[int, int]:
-    """Point ``places`` to the terms' products over the rows they share.
+def read_products(
+    cross: CrossProducts, four: Lockstep, terms: Columns, size: int, tests: int, deseason: Bools
+) -> None:
+    """Fill in the products of ``terms[lane, :size]``, each over the rows that they share.
 
-    Returns the number of those rows, and the degrees of freedom spent on the basis. A cell with
-    gaps has it removed only on request, since that costs several times the test.
+    With gaps, a lane has cycles removed only on request, since that costs several times its test.
     """
-    cross.places[0] = cross.terms[0]
+    for column in range(size):
+        k0, k1, k2, k3 = terms[0, column], terms[1, column], terms[2, column], terms[3, column]
+        floor, products = cross.floor, cross.products
+        store(four.floor, LANES * column, lanes(floor[k0], floor[k1], floor[k2], floor[k3]))
+        a, b, c, d = products[k0], products[k1], products[k2], products[k3]
+        for row in range(column, size):
+            at = np.uint64(row)
+            values = lanes(a[terms[0, at]], b[terms[1, at]], c[terms[2, at]], d[terms[3, at]])
+            store(four.products, entry(size, row, column), values)
+    store(four.samples, 0, spread(row_count(cross.cell)))
+    store(four.spent, 0, spread(cross.spent[0]))
     if has_gaps(cross.cell):
-        return _place_gappy_terms(cross, cross.terms[:count], deseason and has_basis(cross))
-    return row_count(cross.cell), cross.spent[0]
+        _allow_for_gaps(cross, four, terms, size, tests, deseason)
 
 
-@routine
-def _place_gappy_terms(cross: CrossProducts, terms: Ints, deseason: bool) -> tuple[int, int]:
+@inlined
+def removed_mean(cross: CrossProducts, four: Lockstep, lane: int, k: int, column: int) -> float:
+    """Of a lane's k-th term, which is this column."""
+    return four.means[np.uint64(LANES * k + lane)] if has_gaps(cross.cell) else cross.means[column]
+
+
+@as_written
+def _allow_for_gaps(
+    cross: CrossProducts, four: Lockstep, terms: Columns, size: int, tests: int, deseason: Bools
+) -> None:
+    for lane in range(tests):
+        _find_changes(cross, four, lane, terms[lane, :size], deseason[lane])
+    _apply_changes(cross, four, size)
+
+
+@inlined
+def _find_changes(
+    cross: CrossProducts, four: Lockstep, lane: int, terms: Columns, deseason: bool
+) -> None:
     """Take out the rows that a test must drop or, if they are the most, sum up the others."""
-    cell, table, corner = cross.cell, cross.table, len(cross.terms)
-    dropped = drop_gaps(cell, terms)
-    if dropped == 0 and not deseason:
-        return row_count(cell), 0
-    afresh = 2 * dropped > row_count(cell)
-    block: Floats = table.products[corner:]
-    for i in range(len(terms)):
-        cross.places[i] = corner + i
-        cross.starts[i] = cell.starts[terms[i]]
-        table.floor[corner + i] = table.floor[terms[i]]
-        source, target = table.products[terms[i]], block[i, corner:]
-        for j in range(i + 1):
-            target[j] = 0.0 if afresh else source[np.uint64(terms[j])]
-    steps = cross.steps[: list_usable(cell, cross.steps)] if afresh else cell.dropped[:dropped]
-    sign = 1.0 if afresh else -1.0
-    add_steps(block, corner, sign, cell.values, cross.starts[: len(terms)], steps, cross.gathered)
-    forget_conditions(table)
-    spent = remove_basis(cross.deseason, cell, terms, block, corner) if deseason else 0
-    return row_count(cell) - dropped, spent
+    cell, size = cross.cell, len(terms)
+    changes, starts = cross.changes[lane, :size], cross.starts[:size]
+    steps = cell.dropped[: drop_gaps(cell, terms)]
+    samples, afresh = row_count(cell) - len(steps), 2 * len(steps) > row_count(cell)
+    if afresh:
+        steps = cross.steps[: list_usable(cell, cross.steps)]
+    for k in range(size):
+        starts[k] = cell.starts[terms[k]]
+    sign, shared = (1.0, 0.0) if afresh else (-1.0, 1.0)
+    clear_rows(changes, size)
+    add_steps(changes, sign, cell.values, starts, steps, cross.gathered)
+    spent, centred = 1, 1.0
+    if deseason and has_basis(cross):
+        spent = remove_own_basis(cross.deseason, cell, terms, starts, steps, afresh, changes)
+        centred = 0.0
+    for k in range(size):
+        total = shared * cross.sums[terms[k]] + sign * cross.gathered.sums[k]
+        cross.own_sums[lane, k] = centred * total
+    four.samples[lane], four.spent[lane], cross.shared[lane] = samples, spent, shared
+
+
+@inlined
+def _apply_changes(cross: CrossProducts, four: Lockstep, size: int) -> None:
+    changes, sums = cross.changes, cross.own_sums
+    shared, samples = load(cross.shared, 0), load(four.samples, 0)
+    inverse = where(samples > 0.0, 1.0 / samples, 0.0)
+    for row in range(size):
+        total = lanes(sums[0, row], sums[1, row], sums[2, row], sums[3, row])
+        store(four.means, LANES * row, total * inverse)
+        a, b, c, d = changes[0, row], changes[1, row], changes[2, row], changes[3, row]
+        for column in range(row + 1):
+            at = entry(size, row, column)
+            change = lanes(a[column], b[column], c[column], d[column])
+            centring = total * load(four.means, LANES * column)
+            store(four.products, at, shared * load(four.products, at) + change - centring)

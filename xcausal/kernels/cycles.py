@@ -1,193 +1,292 @@
 """The least-squares fit of cycles and trend over any set of steps."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, routine
-from xcausal.kernels.elimination import (
-    Elimination,
-    condition_count,
-    condition_on_span,
-    eliminate_together,
-    forget_conditions,
-    new_elimination,
-)
+from xcausal.kernels.compiling import Floats, Ints, as_written, inlined, routine
+from xcausal.kernels.lanes import LANES, load, spread, store
 from xcausal.kernels.products import (
+    TILE,
     Gathered,
+    add_matrix_product,
     add_products,
     add_steps,
+    clear_rows,
     copy_into,
+    copy_rows,
     new_gathered,
-    subtract_columns,
+    new_matrix,
 )
+from xcausal.kernels.workspaces import workspace
+
+GROUP = 8  # series that are projected together
+_LARGE_SHARE = 0.37
 
 
+@workspace
 class Calendar(NamedTuple):
     """What the time axis says about each step of one record."""
 
     basis: Floats  # [function, step] cycles and trend, of size near one; no rows for raw data
     products: Floats  # [function, function] over the whole record
+    shift: Floats  # basis[:, t + 1] is basis[:, t] @ shift; no rows where no matrix does that
     season: Ints  # [step] groups of like steps, numbered from zero
     phase: Ints  # [step] position in the year, shared only by steps a whole year apart
-    period: int  # steps after which the seasons repeat, and the first functions; or the length
+    period: int  # steps after which the first functions repeat
     periodic: int  # how many functions do
 
 
-class CycleFit(NamedTuple):
-    """The basis, factorised over the steps last fitted, with extra columns for series."""
+@workspace
+class Basis(NamedTuple):
+    """The calendar's functions, with room to multiply series by them."""
 
-    basis: Floats  # flat
-    whole_products: Floats  # [function, function]
+    rows: Floats  # [function, step]
+    values: Floats  # the same, flat
     starts: Ints  # [function]
     shifted: Ints  # [function] starts, moved to a stretch of the record
-    functions: Ints  # 0, 1, 2, ...
-    waiting: Ints  # [function]
-    left: Floats  # [function]
-    table: Elimination
-    fitted: Floats  # [step] 1 on the steps behind ``table``, else 0
-    outer: Floats  # [step] likewise for a larger set of steps, which changes less often
-    outer_products: Floats  # [function, function]
+    whole_products: Floats  # [function, function]
     steps: Ints
     gathered: Gathered
-    floor_share: float
     period: int
     periodic: int
-    folded: Floats  # flat [series, step of the period]
+    folded: Floats  # [series, step of the period]
+    folded_values: Floats  # the same, flat
     folded_starts: Ints
+
+
+@workspace
+class CycleFit(NamedTuple):
+    """The Cholesky factor of the basis over some steps, a level for each function that is kept."""
+
+    products: Floats  # [function, function] over those steps
+    fitted: Floats  # [step] 1 on the steps that `fit_steps` last took, else 0
+    floor_share: float
+    left: Floats  # [function] the sum of squares that the levels so far leave
+    inverse_floor: Floats  # [function]
+    rank: Ints  # [1]
+    order: Ints  # [level] its function
+    factor: Floats  # [level, function]
+    triangle: Floats  # [level, level] the factor, mirrored, with its diagonal inverted
+    loadings: Floats  # [level, series] coordinates in the orthonormal basis
+
+
+def new_basis(calendar: Calendar) -> Basis:
+    functions, steps = calendar.basis.shape
+    folded = new_matrix(GROUP, calendar.period if calendar.periodic else 0)
+    return Basis(
+        rows=calendar.basis,
+        values=calendar.basis.ravel(),
+        starts=np.arange(functions) * steps,
+        shifted=np.zeros(functions, np.int64),
+        whole_products=padded(calendar.products),
+        steps=np.zeros(steps + 1, np.int64),
+        gathered=new_gathered(functions),
+        period=calendar.period,
+        periodic=calendar.periodic,
+        folded=folded,
+        folded_values=folded.ravel(),
+        folded_starts=np.arange(GROUP) * folded.shape[1],
+    )
+
+
+def padded(matrix: Floats) -> Floats:
+    out = new_matrix(*matrix.shape)
+    out[:, : matrix.shape[1]] = matrix
+    return out
 
 
 def new_cycle_fit(calendar: Calendar, series: int, floor_share: float) -> CycleFit:
     """A function is left out where the others explain all but ``floor_share`` of it."""
     functions, steps = calendar.basis.shape
-    period = calendar.period if calendar.periodic else 0
+    products, factor, triangle = new_matrix(3, functions, functions)
+    left, inverse_floor = new_matrix(2, functions)
     return CycleFit(
-        basis=calendar.basis.ravel(),
-        whole_products=calendar.products,
-        starts=np.arange(functions) * steps,
-        shifted=np.zeros(functions, np.int64),
-        functions=np.arange(functions),
-        waiting=np.zeros(functions, np.int64),
-        left=np.zeros(functions),
-        table=new_elimination(functions + series, functions),
+        products=products,
         fitted=np.full(steps, -1.0),
-        outer=np.full(steps, -1.0),
-        outer_products=np.zeros((functions, functions)),
-        steps=np.zeros(steps + 1, np.int64),
-        gathered=new_gathered(functions),
         floor_share=floor_share,
-        period=calendar.period,
-        periodic=calendar.periodic,
-        folded=np.zeros(series * period),
-        folded_starts=np.arange(series) * period,
+        left=left,
+        inverse_floor=inverse_floor,
+        rank=np.zeros(1, np.int64),
+        order=np.zeros(functions, np.int64),
+        factor=factor,
+        triangle=triangle,
+        loadings=new_matrix(functions, series),
     )
 
 
 @routine
-def fit_steps(fit: CycleFit, outer: Floats, chosen: Floats) -> int:
-    """Factorise the basis over the chosen steps, a subset of the outer ones. Returns its rank."""
-    functions, table = len(fit.functions), fit.table
-    outer_changed = _differ(fit.outer, outer)
-    if outer_changed:
-        for i in range(functions):
-            copy_into(fit.outer_products[i], fit.whole_products[i])
-        for t in range(len(outer)):
-            fit.outer[t] = 1.0
-        _restrict(fit, fit.outer_products, fit.outer, outer)
-        copy_into(fit.outer, outer)
-    if outer_changed or _differ(fit.fitted, chosen):
-        for i in range(functions):
-            copy_into(table.products[i, : i + 1], fit.outer_products[i])
-        kept = _restrict(fit, table.products, outer, chosen)
-        for i in range(functions):
-            table.floor[i] = fit.floor_share * table.products[i, i] + 1e-10 * (kept + 1)
-            fit.waiting[i] = i
-            for j in range(i):
-                table.products[j, i] = table.products[i, j]
+def fit_steps(fit: CycleFit, basis: Basis, chosen: Floats) -> int:
+    """Factorise the basis over the steps at which ``chosen`` is 1. Returns its rank."""
+    kept = changed = 0.0
+    for t in range(len(chosen)):
+        kept += chosen[t]
+        changed += abs(chosen[t] - fit.fitted[t])
+    if changed > 0:
         copy_into(fit.fitted, chosen)
-        forget_conditions(table)
-        return condition_on_span(table, fit.waiting, fit.left)
-    return condition_count(table)
+        afresh, count = 2 * kept < len(chosen), 0
+        for t in range(len(chosen)):
+            basis.steps[np.uint64(count)] = t
+            count += (chosen[t] > 0) == afresh
+        fit_listed(fit, basis, basis.whole_products, basis.starts, basis.steps[:count], afresh)
+    return fit.rank[0]
 
 
-@routine
-def project(
-    fit: CycleFit, place: int, values: Floats, starts: Ints, first: int, length: int
-) -> None:
-    """Regress series on the basis, as the table's extra columns from ``place`` on.
-
-    They cover ``length`` steps from ``first``, and are zero off the fitted steps.
-    """
-    functions, table = len(fit.functions), fit.table
-    for i in range(functions):
-        fit.shifted[i] = fit.starts[i] + first
-    rows = table.products[functions + place : functions + place + len(starts)]
-    for row in rows:
-        for i in range(functions):
-            row[i] = 0.0
-    if fit.periodic:
-        # Against functions that repeat, a series can be summed over its periods first.
-        period, folds = min(fit.period, length), fit.folded_starts[: len(starts)]
-        for k in range(len(starts)):
-            _fold(fit.folded[folds[k] : folds[k] + period], values[starts[k] : starts[k] + length])
-        repeating = fit.shifted[: fit.periodic]
-        add_products(rows, 0, 1.0, fit.folded, folds, fit.basis, repeating, period, lower=False)
-    others = fit.shifted[fit.periodic :]
-    add_products(rows, fit.periodic, 1.0, values, starts, fit.basis, others, length, lower=False)
-    eliminate_together(table, functions + place, len(starts), condition_count(table))
-
-
-@inlined
-def _fold(sums: Floats, values: Floats) -> None:
-    copy_into(sums, values)
-    for first in range(len(sums), len(values), len(sums)):
-        stretch = values[first : first + len(sums)]
-        for t in range(len(stretch)):
-            sums[t] += stretch[t]
-
-
-@inlined
-def subtract_fit(fit: CycleFit, weights: Floats, values: Floats) -> None:
-    """Subtract a weighted sum of the basis from a whole record."""
-    periodic = fit.periodic
-    subtract_columns(values, fit.basis, fit.starts[periodic:], weights[periodic:])
-    if periodic:
-        cycle = fit.folded[: fit.period]
-        for t in range(len(cycle)):
-            cycle[t] = 0.0
-        subtract_columns(cycle, fit.basis, fit.starts[:periodic], weights)
-        for first in range(0, len(values), len(cycle)):
-            stretch = values[first : first + len(cycle)]
-            for t in range(len(stretch)):
-                stretch[t] += cycle[t]
-
-
-@routine
-def _restrict(fit: CycleFit, products: Floats, outer: Floats, chosen: Floats) -> int:
-    """Turn products over the outer steps into those over the chosen, by the shorter way."""
-    before = after = 0.0
-    for t in range(len(outer)):
-        before += outer[t]
-        after += chosen[t]
-    if before == after:
-        return int(after)
-    afresh = after < before - after
-    count = 0
-    for t in range(len(outer)):
-        fit.steps[count] = t
-        count += chosen[t] > 0 if afresh else outer[t] > chosen[t]
+@as_written
+def fit_listed(
+    fit: CycleFit, basis: Basis, products: Floats, starts: Ints, steps: Ints, afresh: bool
+) -> int:
+    """Factorise the basis over the listed steps, or else over those of ``products`` less them."""
+    functions = len(starts)
     if afresh:
-        for i in range(len(fit.functions)):
-            for j in range(i + 1):
-                products[i, j] = 0.0
+        clear_rows(fit.products, functions)
+    else:
+        copy_rows(fit.products, products, functions)
     sign = 1.0 if afresh else -1.0
-    add_steps(products, 0, sign, fit.basis, fit.starts, fit.steps[:count], fit.gathered)
-    return int(after)
+    add_steps(fit.products, sign, basis.values, starts, steps, basis.gathered)
+    for i in range(functions):
+        for j in range(i):
+            fit.products[j, i] = fit.products[i, j]
+    fit.rank[0] = _factorise(fit)
+    return fit.rank[0]
 
 
-@routine
-def _differ(a: Floats, b: Floats) -> bool:
-    distance = 0.0
-    for t in range(len(a)):
-        distance += abs(a[t] - b[t])
-    return distance > 0
+@inlined
+def _factorise(fit: CycleFit) -> int:
+    """Nearly dependent functions must be taken roughly largest remainder first, or rounding grows
+    without bound. Among the large, the earliest goes first, so that near ties decide nothing.
+    """
+    functions, left, inverse_floor = len(fit.order), fit.left, fit.inverse_floor
+    # The first function is the constant, so its square counts the steps.
+    noise = 1e-10 * (fit.products[0, 0] + 1.0)
+    for i in range(functions):
+        left[i] = fit.products[i, i]
+        inverse_floor[i] = 1.0 / (fit.floor_share * left[i] + noise)
+    for level in range(functions):
+        most, chosen = 0.0, 0
+        for i in range(functions):
+            most = max(most, left[i] * inverse_floor[i])
+        if most <= 1.0:
+            return level
+        while left[chosen] * inverse_floor[chosen] <= max(_LARGE_SHARE * most, 1.0):
+            chosen += 1
+        fit.order[level] = chosen
+        for earlier in range(level):
+            weight = fit.factor[earlier, chosen]
+            fit.triangle[level, earlier] = fit.triangle[earlier, level] = weight
+        fit.triangle[level, level] = 1.0 / math.sqrt(left[chosen])
+        copy_rows(fit.factor[level : level + 1], fit.products[chosen:], functions)
+        _substitute(fit.factor, fit.triangle, level, 0, level, functions)
+        for i in range(0, functions, LANES):
+            explained = load(fit.factor, (level, i))
+            store(left, i, load(left, i) - explained * explained)
+        left[chosen] = 0.0
+    return functions
+
+
+@inlined
+def _substitute(
+    rows: Floats, triangle: Floats, level: int, first: int, stop: int, columns: int
+) -> None:
+    """Solve for one row of a triangular system, given those from ``first`` up to ``stop``."""
+    weights = triangle[level]
+    for j in range(0, columns, 2 * TILE):
+        a, b = load(rows, (level, j)), load(rows, (level, j + 4))
+        c, d = load(rows, (level, j + 8)), load(rows, (level, j + 12))
+        for k in range(first, stop):
+            weight = weights[np.uint64(k)]
+            a, b = a - weight * load(rows, (k, j)), b - weight * load(rows, (k, j + 4))
+            c, d = c - weight * load(rows, (k, j + 8)), d - weight * load(rows, (k, j + 12))
+        scale = weights[level]
+        store(rows, (level, j), scale * a)
+        store(rows, (level, j + 4), scale * b)
+        store(rows, (level, j + 8), scale * c)
+        store(rows, (level, j + 12), scale * d)
+
+
+@as_written
+def find_loadings(fit: CycleFit, projections: Floats) -> None:
+    """Fill the loadings from the series' products with each function, over the fitted steps."""
+    for level in range(fit.rank[0]):
+        function = np.uint64(fit.order[level])
+        for k in range(len(projections)):
+            fit.loadings[level, k] = projections[k, function]
+        _substitute(fit.loadings, fit.triangle, level, 0, level, len(projections))
+
+
+@as_written
+def find_weights(fit: CycleFit, projections: Floats) -> None:
+    """Replace the series' products with each function by their least-squares weights on it."""
+    find_loadings(fit, projections)
+    weights = fit.loadings[: fit.rank[0]]
+    clear_rows(projections, len(fit.order))
+    for level in range(len(weights) - 1, -1, -1):
+        _substitute(weights, fit.triangle, level, level + 1, len(weights), len(projections))
+        function = np.uint64(fit.order[level])
+        for k in range(len(projections)):
+            projections[k, function] = weights[level, k]
+
+
+@as_written
+def project(
+    basis: Basis, out: Floats, values: Floats, starts: Ints, first: int, length: int
+) -> None:
+    """Fill ``out[series, function]`` with products over ``length`` steps from ``first``.
+
+    The series are no more than a `GROUP`.
+    """
+    for i in range(len(basis.starts)):
+        basis.shifted[i] = basis.starts[i] + first
+    clear_rows(out[: len(starts)], len(basis.starts))
+    if basis.periodic:
+        # Against functions that repeat, a series can be summed over its periods first.
+        period = min(basis.period, length)
+        for k in range(len(starts)):
+            _fold(basis.folded[k], values[starts[k] : starts[k] + length], period)
+        folds, repeating = basis.folded_starts[: len(starts)], basis.shifted[: basis.periodic]
+        add_products(out, 0, basis.folded_values, folds, basis.values, repeating, period)
+    others = basis.shifted[basis.periodic :]
+    add_products(out, basis.periodic, values, starts, basis.values, others, length)
+
+
+@inlined
+def _fold(sums: Floats, values: Floats, period: int) -> None:
+    """``sums`` has room for whole lanes past the period."""
+    for t in range(0, period, LANES):
+        store(sums, t, spread(0.0))
+    for first in range(0, len(values), period):
+        _add_into(sums, values[first:], min(period, len(values) - first))
+
+
+@as_written
+def subtract_fit(basis: Basis, weights: Floats, series: Floats) -> None:
+    """Subtract weighted sums of the basis from whole records, no more than a `GROUP`."""
+    length, cycles = basis.rows.shape[1], basis.folded[: len(series)]
+    _subtract_functions(series, weights, basis.rows, basis.periodic, len(basis.rows), length)
+    if basis.periodic:
+        clear_rows(cycles, basis.period)
+        _subtract_functions(cycles, weights, basis.rows, 0, basis.periodic, basis.period)
+        for k in range(len(series)):
+            for first in range(0, length, basis.period):
+                _add_into(series[k, first:], cycles[k], min(basis.period, length - first))
+
+
+@as_written
+def _subtract_functions(
+    out: Floats, weights: Floats, rows: Floats, first: int, stop: int, length: int
+) -> None:
+    whole = length & -TILE
+    add_matrix_product(out, -1.0, weights[:, first:stop], rows[first:stop], whole, False)
+    for k in range(len(out)):
+        for t in range(whole, length):
+            for function in range(first, stop):
+                out[k, t] -= weights[k, function] * rows[function, t]
+
+
+@inlined
+def _add_into(out: Floats, values: Floats, count: int) -> None:
+    for t in range(0, count & -LANES, LANES):
+        store(out, t, load(out, t) + load(values, t))
+    for t in range(count & -LANES, count):
+        out[t] += values[t]

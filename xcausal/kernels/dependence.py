@@ -1,12 +1,16 @@
 """What a search asks of a test of conditional dependence.
 
 A test is a NamedTuple of its state, with a version of each function below registered for its
-class. ``x``, ``y`` and ``conditions`` are distinct columns, as `lagged` numbers them.
+class. A search asks its questions several at a time, so that a test can answer them side by side.
 """
 
 from typing import Any, NamedTuple
 
-from xcausal.kernels.compiling import Floats, Ints, by_class, inlined
+import numpy as np
+
+from xcausal.kernels.compiling import Columns, Floats, Ints, by_class, inlined
+from xcausal.kernels.lanes import LANES, aligned_zeros, round_up
+from xcausal.kernels.workspaces import workspace
 
 
 class Level(NamedTuple):
@@ -28,6 +32,40 @@ class Outcome(NamedTuple):
     dof: float  # effective degrees of freedom of a correlation; NaN for other statistics
 
 
+@workspace
+class Questions(NamedTuple):
+    """Tests to be made, and then their outcomes."""
+
+    terms: Columns  # [question, k] the conditions, x and y: distinct, as `lagged` numbers them
+    size: Ints  # [question] its number of terms
+    given: Floats  # [question] how many are conditions; any others only limit the steps
+    outcomes: Floats  # [field of an Outcome, question]
+
+
+def new_questions(count: int, columns: int) -> Questions:
+    count = round_up(count, LANES)
+    return Questions(
+        # Gathering conditions writes a place ahead. An odd width spares cache sets.
+        terms=np.zeros((count, columns + 1 | 1), np.uint32),
+        size=np.zeros(count, np.int64),
+        given=aligned_zeros(count),
+        outcomes=aligned_zeros(len(Outcome._fields), count),
+    )
+
+
+@inlined
+def ask(questions: Questions, k: int, given: int, x: int, y: int) -> None:
+    """Complete a question whose first ``given`` terms hold its conditions."""
+    terms = questions.terms[np.uint64(k)]
+    terms[np.uint64(given)], terms[np.uint64(given + 1)] = x, y
+    questions.size[np.uint64(k)], questions.given[np.uint64(k)] = given + 2, given
+
+
+@inlined
+def answer(questions: Questions, k: int) -> Outcome:
+    return kept_outcome(questions.outcomes[:, np.uint64(k)])
+
+
 @inlined
 def keep_outcome(row: Floats, outcome: Outcome) -> None:
     row[0], row[1], row[2], row[3] = outcome.strength, outcome.pvalue, outcome.samples, outcome.dof
@@ -45,21 +83,22 @@ def prepare(test: Any, series: Floats, index: int, where: Floats) -> None:
 
 
 @by_class
-def screen(test: Any, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
-    """A quick test, for selecting conditions."""
+def screen(test: Any, questions: Questions, count: int, level: Level) -> None:
+    """Answer the first questions with quick tests, for selecting conditions."""
     raise NotImplementedError
 
 
 @by_class
-def measure(test: Any, x: int, y: int, conditions: Ints) -> Outcome:
-    """The test that is reported."""
+def measure(test: Any, questions: Questions, count: int) -> None:
+    """Answer them with the test that is reported."""
     raise NotImplementedError
 
 
 @by_class
-def misfit(test: Any, y: int, columns: Ints, used: int) -> float:
-    """AIC of ``y`` given the first ``used`` columns, on the steps where all are present.
+def misfit(test: Any, questions: Questions, count: int, out: Floats) -> None:
+    """The AIC of y given the conditions, for each of the first questions.
 
     Tests without a model have none, and are given one ``pc_alpha``.
     """
-    return 0.0
+    for k in range(count):
+        out[k] = 0.0

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Floats, Ints, inlined
+from xcausal.kernels.workspaces import workspace
 
 _DEPTH, _CLOCK = 0, 1
 _SHORT = 8
-_LARGE_SHARE = 0.37
 
 
+@workspace
 class Elimination(NamedTuple):
     """A cross-product matrix, and its factorisation for the conditions last used."""
 
@@ -56,11 +57,6 @@ def forget_conditions(table: Elimination) -> None:
 
 
 @inlined
-def condition_count(table: Elimination) -> int:
-    return table.counters[_DEPTH]
-
-
-@inlined
 def condition_on(table: Elimination, conditions: Ints) -> int:
     """Make these columns the conditions, and return how many of them are independent."""
     shared, most = 0, min(table.counters[_DEPTH], len(conditions))
@@ -70,36 +66,6 @@ def condition_on(table: Elimination, conditions: Ints) -> int:
         column = conditions[np.uint64(level)]
         _push(table, column, level, eliminate(table, column, level))
     return table.rank[len(conditions)]
-
-
-@inlined
-def condition_on_span(table: Elimination, waiting: Ints, left: Floats) -> int:
-    """Make the conditions those of the ``waiting`` columns that span them all, and count them.
-
-    Columns that are nearly dependent must be taken roughly largest remainder first, or rounding
-    grows without bound. Among the large, the earliest goes first, so that near ties decide nothing.
-    """
-    count, level = len(waiting), 0
-    for k in range(count):
-        left[k] = table.products[waiting[k], waiting[k]]
-    while True:
-        kept, most = 0, 0.0
-        for k in range(count):
-            if left[k] > table.floor[waiting[k]]:
-                waiting[kept], left[kept] = waiting[k], left[k]
-                most = max(most, left[k] / table.floor[waiting[k]])
-                kept += 1
-        if kept == 0:
-            return level
-        count, chosen = kept, 0
-        while left[chosen] < _LARGE_SHARE * most * table.floor[waiting[chosen]]:
-            chosen += 1
-        _push(table, waiting[chosen], level, left[chosen])
-        left[chosen] = 0.0
-        for k in range(count):
-            if k != chosen:
-                left[k] -= _eliminate_level(table, waiting[k], level)
-        level += 1
 
 
 @inlined
@@ -140,14 +106,6 @@ def eliminate(table: Elimination, column: int, depth: int) -> float:
     table.reached[c] = depth
     table.reached_at[c] = table.counters[_CLOCK]
     return left
-
-
-@inlined
-def eliminate_together(table: Elimination, first: int, count: int, depth: int) -> None:
-    """Fill the loadings and slopes of new columns, level by level so that their sums overlap."""
-    for level in range(depth):
-        for column in range(first, first + count):
-            _eliminate_level(table, column, level)
 
 
 @inlined

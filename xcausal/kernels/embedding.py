@@ -18,8 +18,10 @@ from xcausal.kernels.manifold import (
 from xcausal.kernels.series import standardise
 from xcausal.kernels.skill import skill
 from xcausal.kernels.student import MIN_DOF
+from xcausal.kernels.workspaces import workspace
 
 
+@workspace
 class Embedding(NamedTuple):
     """A cell's series, and tables of neighbours: the manifold's, one for each lag, and a spare."""
 

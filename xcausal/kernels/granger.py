@@ -1,24 +1,50 @@
 """Linear Granger causality, read from the cell's cross products.
 
-A regression's terms are the constant, the conditions, the cause's tested lags, and the effect.
+A regression's terms are the conditions, the cause's tested lags, and the effect.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, kernel, routine
-from xcausal.kernels.crossproducts import CrossProducts, form_products, place_terms, set_term
-from xcausal.kernels.dependence import Outcome
-from xcausal.kernels.elimination import condition_on, eliminate, residual_product
-from xcausal.kernels.lagged import load_cell
+from xcausal.kernels.compiling import Columns, Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.crossproducts import read_products, removed_mean
+from xcausal.kernels.dependence import Outcome, prepare
+from xcausal.kernels.elimination import (
+    Elimination,
+    condition_on,
+    eliminate,
+    forget_conditions,
+    new_elimination,
+    regression_weights,
+    residual_product,
+)
+from xcausal.kernels.lagged import Shape
+from xcausal.kernels.lanes import LANES, spread
 from xcausal.kernels.links import Links, is_wanted, record
-from xcausal.kernels.parcorr import ParCorr
-from xcausal.kernels.residuals import noise_inflation
+from xcausal.kernels.lockstep import entry
+from xcausal.kernels.parcorr import ParCorr, Squares, correlate
+from xcausal.kernels.residuals import deflate, noise_inflation
 from xcausal.kernels.student import MIN_DOF, correlation_pvalue
+from xcausal.kernels.workspaces import workspace
 
 
+@workspace
+class Regression(NamedTuple):
+    """One pair's terms. Its tests begin with the same conditions, and share that factorisation."""
+
+    lanes: Columns  # [lane, term] of which only the first is used
+    terms: Columns  # that one
+    places: Ints  # [term] where ``table`` holds it
+    table: Elimination
+
+
+def new_regression(columns: int) -> Regression:
+    terms = np.zeros((LANES, columns), np.uint32)
+    return Regression(terms, terms[0], np.arange(columns), new_elimination(columns, columns))
+
+
+@workspace
 class Joint(NamedTuple):
     """The test of all of a cause's lags at once, on [cell, cause, effect]; NaN where untested."""
 
@@ -38,6 +64,7 @@ class _Partial(NamedTuple):
 @kernel
 def granger_cells(
     test: ParCorr,
+    work: Regression,
     conditional: bool,
     series: Floats,
     where: Floats,
@@ -46,40 +73,47 @@ def granger_cells(
     joint: Joint,
 ) -> None:
     """Test the wanted pairs in some cells of ``series[variable, cell, step]``."""
-    cross, lags = test.cross, links.wanted.shape[2]
+    shape, lags = test.cross.cell.shape, links.wanted.shape[2]
     for cell in cells:
-        load_cell(cross.cell, series, cell, where[cell])
-        form_products(cross)
+        prepare(test, series, cell, where[cell])
         for effect in links.effects:
             for cause in range(len(series)):
                 if is_wanted(links, cause, effect, links.tau_min):
-                    first = _list_terms(cross, conditional, cause, effect, links.tau_min, lags)
-                    _test_pair(test, first, first + lags, links, joint, cell, cause, effect)
+                    first = _list_terms(
+                        work.terms, shape, conditional, cause, effect, links.tau_min, lags
+                    )
+                    _test_pair(test, work, first, first + lags, links, joint, cell, cause, effect)
 
 
 @inlined
 def _list_terms(
-    cross: CrossProducts, conditional: bool, cause: int, effect: int, tau_min: int, lags: int
+    terms: Columns,
+    shape: Shape,
+    conditional: bool,
+    cause: int,
+    effect: int,
+    tau_min: int,
+    lags: int,
 ) -> int:
     """Name a regression's terms, and return the place of the first tested one."""
-    variables, depth, count = cross.cell.shape.variables, cross.cell.shape.depth, 1
-    # The effect's own past comes first, so that all its causes share that factorisation.
+    variables, depth, count = shape.variables, shape.depth, 0
     for turn in range(variables):
         variable = (effect + turn) % variables
         if conditional or variable in (effect, cause):
             for lag in range(1, depth + 1):
                 if variable != cause or not tau_min <= lag < tau_min + lags:
-                    set_term(cross, count, lag * variables + variable)
+                    terms[count] = lag * variables + variable
                     count += 1
     for k in range(lags):
-        set_term(cross, count + k, (tau_min + k) * variables + cause)
-    set_term(cross, count + lags, effect)
+        terms[count + k] = (tau_min + k) * variables + cause
+    terms[count + lags] = effect
     return count
 
 
 @inlined
 def _test_pair(
     test: ParCorr,
+    work: Regression,
     first: int,
     last: int,
     links: Links,
@@ -89,17 +123,16 @@ def _test_pair(
     effect: int,
 ) -> None:
     """Test the terms from ``first`` up to the effect at ``last``, together and one by one."""
-    cross = test.cross
-    samples, spent = place_terms(cross, last + 1, True)
-    _mirror_own_block(cross, last + 1)
+    _read_table(test, work, last + 1)
+    samples, spent = int(test.four.samples[0]), test.four.spent[0]
 
     # The F-test's ratio of residuals is a product over the lags, each given those before it.
     left = tested_left = 1.0
     found, lags, rank = _Partial(np.nan, np.nan, np.nan, 0), 0, 0
     for place in range(first, last):
-        _swap_terms(cross, place + 1, last)
-        found = _partial(test, place)
-        _swap_terms(cross, place + 1, last)
+        _swap_terms(work, place + 1, last)
+        found = _partial(test, work, place, last + 1)
+        _swap_terms(work, place + 1, last)
         rank = found.rank
         if not np.isnan(found.r):
             left *= 1.0 - found.r * found.r
@@ -115,42 +148,67 @@ def _test_pair(
     # Each lag given all other terms. The last has just been tested so.
     for place in range(last - 1, first - 1, -1):
         if place < last - 1:
-            _swap_terms(cross, place, last - 1)
-            found = _partial(test, last - 1)
-            _swap_terms(cross, place, last - 1)
+            _swap_terms(work, place, last - 1)
+            found = _partial(test, work, last - 1, last + 1)
+            _swap_terms(work, place, last - 1)
         if not np.isnan(found.r):
             pvalue = correlation_pvalue(found.tested, dof)
             outcome = Outcome(found.r, pvalue, samples, dof / found.inflation)
             record(links, cell, cause, effect, links.tau_min + place - first, outcome)
 
 
+@inlined
+def _read_table(test: ParCorr, work: Regression, size: int) -> None:
+    four, table = test.four, work.table
+    test.deseason[0] = True
+    read_products(test.cross, four, work.lanes, size, 1, test.deseason)
+    for row in range(size):
+        table.floor[row] = four.floor[LANES * row]
+        for column in range(row + 1):
+            product = four.products[np.uint64(entry(size, row, column))]
+            table.products[row, column] = table.products[column, row] = product
+    forget_conditions(table)
+
+
 @routine
-def _partial(test: ParCorr, depth: int) -> _Partial:
+def _partial(test: ParCorr, work: Regression, depth: int, size: int) -> _Partial:
     """The correlation of terms ``depth`` and ``depth + 1``, given all before them."""
-    cross, table = test.cross, test.cross.table
-    x, y = cross.places[depth], cross.places[depth + 1]
-    rank = condition_on(table, cross.places[:depth])
-    xx, yy = eliminate(table, x, depth), eliminate(table, y, depth)
-    if xx > table.floor[x] and yy > table.floor[y]:
-        r = min(max(residual_product(table, y, x, depth) / math.sqrt(xx * yy), -1.0), 1.0)
-        inflation = noise_inflation(test.residuals, cross, depth) if test.robust else 1.0
-        tested = r * r / (r * r + inflation * (1.0 - r * r)) if r else 0.0
-        return _Partial(r, tested, inflation, rank + 1)
-    vary = table.unexplained[x, 1] > table.floor[x] and table.unexplained[y, 1] > table.floor[y]
-    return _Partial(0.0 if vary and yy <= table.floor[y] else np.nan, 0.0, 1.0, rank)
+    table, x, y = work.table, work.places[depth], work.places[depth + 1]
+    rank = condition_on(table, work.places[:depth])
+    xx, yy = _squares(table, x, depth), _squares(table, y, depth)
+    r = correlate(xx, yy, spread(residual_product(table, y, x, depth)))[0]
+    if not (xx.left[0] > table.floor[x] and yy.left[0] > table.floor[y]):
+        return _Partial(r, 0.0, 1.0, rank)
+    inflation = _inflation(test, work, depth, size) if test.robust else 1.0
+    return _Partial(r, deflate(r * r, inflation) if r else 0.0, inflation, rank + 1)
 
 
 @inlined
-def _swap_terms(cross: CrossProducts, a: int, b: int) -> None:
-    cross.terms[a], cross.terms[b] = cross.terms[b], cross.terms[a]
-    cross.places[a], cross.places[b] = cross.places[b], cross.places[a]
+def _squares(table: Elimination, place: int, depth: int) -> Squares:
+    left, whole = eliminate(table, place, depth), table.products[place, place]
+    return Squares(spread(left), spread(whole), spread(table.floor[place]))
 
 
 @inlined
-def _mirror_own_block(cross: CrossProducts, count: int) -> None:
-    """Terms with gaps get a lower triangle of their own; reordering them needs the upper too."""
-    corner, products = cross.places[0], cross.table.products
-    if corner != cross.terms[0]:
-        for row in range(corner, corner + count):
-            for column in range(corner, row):
-                products[column, row] = products[row, column]
+def _inflation(test: ParCorr, work: Regression, depth: int, size: int) -> float:
+    noise, cross, four, places, terms = (
+        test.residuals,
+        test.cross,
+        test.four,
+        work.places,
+        work.terms,
+    )
+    for side in range(2):
+        place, weights = places[depth + side], noise.weights[side]
+        regression_weights(work.table, place, depth, weights)
+        noise.squares[side] = eliminate(work.table, place, depth)
+        noise.means[side] = removed_mean(cross, four, 0, place, terms[depth + side])
+        for k in range(depth):
+            noise.means[side] -= weights[k] * removed_mean(cross, four, 0, places[k], terms[k])
+    return noise_inflation(noise, cross.cell, terms[:size], depth, depth)
+
+
+@inlined
+def _swap_terms(work: Regression, a: int, b: int) -> None:
+    work.terms[a], work.terms[b] = work.terms[b], work.terms[a]
+    work.places[a], work.places[b] = work.places[b], work.places[a]

@@ -1,17 +1,24 @@
 """One cell's variables at every lag, and the steps that each test of them can use.
 
 Column ``lag * variables + variable`` is that variable ``lag`` steps before the effect, so adding
-``tau * variables`` to a column shifts it by ``tau``. One more column, the last, is constant.
+``tau * variables`` to a column shifts it by ``tau``. One more column, the last, is all zero.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.compiling import Columns, Floats, Ints, inlined, routine
+from xcausal.kernels.lanes import aligned_zeros, bit_count, lowest_bit, round_up
 from xcausal.kernels.series import standardise
+from xcausal.kernels.workspaces import workspace
 
-_FIRST, _STOP, _ROWS, _GAPS, _DROPPED = range(5)
+Words = NDArray[np.uint64]  # a bit for each step
+
+MARGIN = 32  # steps that may be read before and after a series, as part of a wider stride
+_FIRST, _STOP, _ROWS, _RUNS, _GAPS = range(5)
+_WORD, _LISTED, _ONE = 64, 8, np.uint64(1)
 
 
 class Shape(NamedTuple):
@@ -31,80 +38,109 @@ class Shape(NamedTuple):
     def steps(self) -> int:
         return self.length * self.records
 
+    @property
+    def stored_values(self) -> int:
+        """The variables and the empty column, with their margins."""
+        return (self.variables + 1) * round_up(self.steps, MARGIN) + 2 * MARGIN
 
+
+@workspace
 class Lagged(NamedTuple):
     """A cell's standardised series, with zero in their gaps."""
 
     shape: Shape
-    values: Floats  # flat [variable, step], then ones up to a step past the end
+    values: Floats  # flat [variable, step], with margins
     starts: Ints  # [column] where its step 0 would lie in ``values``
-    variable: Ints  # [column]
-    lag: Ints  # [column]
-    gaps: Ints  # [variable, k] its missing steps
-    gap_count: Ints  # [variable]
     rows: Floats  # [step] 1 where the step may serve as the effect's, else 0
-    usable: Floats  # [step] rows, less those that the last test dropped
+    edges: Ints  # [2, run] the steps at which each run of rows begins, and has just ended
+    row_bits: Words
+    gap_bits: Words  # [column, word]
+    usable_bits: Words  # the rows, less those that the last test dropped
     dropped: Ints  # those steps
-    counters: Ints  # first row, end of the rows, number of rows, of gaps, of dropped steps
+    counters: Ints
 
 
 def new_lagged(shape: Shape) -> Lagged:
     lag, variable = np.divmod(np.arange(shape.columns), shape.variables)
-    lag, variable = np.append(lag, 0), np.append(variable, shape.variables)
+    stride, words = round_up(shape.steps, MARGIN), -(-shape.steps // _WORD)
     return Lagged(
         shape=shape,
-        values=np.ones((shape.variables + 1) * shape.steps + 1),
-        starts=variable * shape.steps - lag,
-        variable=variable,
-        lag=lag,
-        gaps=np.zeros((shape.variables + 1, shape.steps + 1), np.int64),
-        gap_count=np.zeros(shape.variables + 1, np.int64),
-        rows=np.zeros(shape.steps),
-        # A gap near the end has lagged copies beyond it.
-        usable=np.zeros(shape.steps + shape.depth),
-        dropped=np.zeros(shape.steps + 1, np.int64),
+        values=aligned_zeros(shape.stored_values),
+        starts=MARGIN + np.append(variable * stride - lag, shape.variables * stride),
+        rows=aligned_zeros(shape.steps + MARGIN),
+        edges=np.zeros((2, shape.steps // 2 + 2), np.int64),
+        row_bits=np.zeros(words, np.uint64),
+        gap_bits=np.zeros((shape.columns + 1, words), np.uint64),
+        usable_bits=np.zeros(words, np.uint64),
+        dropped=new_step_list(shape),
         counters=np.zeros(5, np.int64),
     )
+
+
+def new_step_list(shape: Shape) -> Ints:
+    return np.zeros(shape.steps + _LISTED, np.int64)
 
 
 @routine
 def load_cell(cell: Lagged, series: Floats, index: int, where: Floats) -> None:
     """Take in ``series[:, index]``, with the effect's steps limited to ``where``."""
-    shape, steps = cell.shape, len(where)
-    for t in range(steps):
-        cell.rows[t] = 1.0 if where[t] > 0 else 0.0
-    for begin in range(0, steps, shape.length):
+    _choose_rows(cell, series, index, where)
+    first, stop = row_span(cell)
+    variables, gaps = cell.shape.variables, False
+    for variable in range(variables):
+        values = series[variable, index]
+        if standardise(values, cell.values[cell.starts[variable] :])[0] < len(values):
+            for t in range(max(first - cell.shape.depth, 0), stop):
+                if np.isnan(values[t]):
+                    gaps = True
+                    break
+    cell.counters[_GAPS] = gaps
+    for column in range(len(cell.gap_bits) - 1 if gaps else 0):
+        bits = cell.gap_bits[column]
+        if column < variables:
+            _pack(bits, series[column, index], np.inf)
+            continue
+        carry = np.uint64(0)
+        for word, earlier in enumerate(cell.gap_bits[column - variables]):
+            bits[word], carry = earlier << _ONE | carry, earlier >> np.uint64(_WORD - 1)
+
+
+@inlined
+def _choose_rows(cell: Lagged, series: Floats, index: int, where: Floats) -> None:
+    shape, rows = cell.shape, cell.rows[: len(where)]
+    for t in range(len(where)):
+        rows[t] = 1.0 if where[t] > 0 else 0.0
+    for begin in range(0, len(where), shape.length):
         start, end = begin, begin + shape.length
         while shape.late_start and start < end and _is_empty(series, index, start):
             start += 1
         for t in range(begin, min(start + shape.depth, end)):
-            cell.rows[t] = 0.0
-    count = 0.0
-    for t in range(steps):
-        cell.usable[t] = cell.rows[t]
-        count += cell.rows[t]
-    first, stop = min(shape.depth, steps), steps
-    while first < stop and cell.rows[first] == 0:
-        first += 1
-    while first < stop and cell.rows[stop - 1] == 0:
-        stop -= 1
+            rows[t] = 0.0
+    _pack(cell.row_bits, rows, 0.0)
+    edges, count, carry = 0, 0, np.uint64(0)
+    for word, bits in enumerate(cell.row_bits):
+        changes, carry = bits ^ (bits << _ONE | carry), bits >> np.uint64(_WORD - 1)
+        while changes:
+            cell.edges[edges & 1, edges >> 1] = word * _WORD + lowest_bit(changes)
+            changes &= changes - _ONE
+            edges += 1
+    cell.edges[1, edges >> 1] = len(where)
+    runs = (edges + 1) >> 1
+    for run in range(runs):
+        count += cell.edges[1, run] - cell.edges[0, run]
+    cell.counters[_FIRST] = cell.edges[0, 0] if runs else len(where)
+    cell.counters[_STOP] = cell.edges[1, max(runs - 1, 0)]
+    cell.counters[_ROWS], cell.counters[_RUNS] = count, runs
 
-    all_gaps = 0
-    for variable in range(shape.variables):
-        values, gaps = series[variable, index], cell.gaps[variable]
-        valid, _, _ = standardise(values, cell.values[variable * steps :])
-        found = 0
-        if valid < steps:
-            for t in range(max(first - shape.depth, 0), stop):
-                gaps[found] = t
-                found += np.isnan(values[t])
-        cell.gap_count[variable] = found
-        all_gaps += found
-    cell.counters[_FIRST] = first
-    cell.counters[_STOP] = stop
-    cell.counters[_ROWS] = int(count)
-    cell.counters[_GAPS] = all_gaps
-    cell.counters[_DROPPED] = 0
+
+@routine
+def _pack(bits: Words, values: Floats, limit: float) -> None:
+    """Set the bits of the values that are above the limit, or NaN."""
+    for word in range(len(bits)):
+        stretch, packed = values[word * _WORD : (word + 1) * _WORD], np.uint64(0)
+        for t in range(len(stretch)):
+            packed |= np.uint64(not stretch[t] <= limit) << np.uint64(t)
+        bits[word] = packed
 
 
 @inlined
@@ -127,8 +163,8 @@ def row_count(cell: Lagged) -> int:
 
 
 @inlined
-def usable_count(cell: Lagged) -> int:
-    return cell.counters[_ROWS] - cell.counters[_DROPPED]
+def run_count(cell: Lagged) -> int:
+    return cell.counters[_RUNS]
 
 
 @inlined
@@ -136,29 +172,37 @@ def has_gaps(cell: Lagged) -> bool:
     return cell.counters[_GAPS] > 0
 
 
-@inlined
-def drop_gaps(cell: Lagged, columns: Ints) -> int:
-    """Make ``usable`` the rows at which none of these columns is missing; count the others."""
-    for k in range(cell.counters[_DROPPED]):
-        cell.usable[np.uint64(cell.dropped[k])] = 1.0
-    count = 0
-    for column in columns:
-        variable, lag = cell.variable[column], cell.lag[column]
-        for k in range(cell.gap_count[variable]):
-            t = np.uint64(cell.gaps[variable, k] + lag)
-            cell.dropped[np.uint64(count)] = t
-            count += cell.usable[t] > 0
-            cell.usable[t] = 0.0
-    cell.counters[_DROPPED] = count
+@routine
+def drop_gaps(cell: Lagged, columns: Columns) -> int:
+    """List and count the rows at which one of these columns is missing; the others are usable."""
+    usable, count = cell.usable_bits, 0
+    for word in range(len(usable)):
+        usable[word] = cell.row_bits[word]
+    for column in columns[: len(columns) * has_gaps(cell)]:
+        for word in range(len(usable)):
+            usable[word] &= ~cell.gap_bits[column, word]
+    for word in range(len(usable)):
+        count = _list_bits(cell.row_bits[word] ^ usable[word], word, cell.dropped, count)
     return count
 
 
-@inlined
+@routine
 def list_usable(cell: Lagged, out: Ints) -> int:
-    """Write the usable steps to ``out``, which needs one spare place, and count them."""
-    first, stop = row_span(cell)
+    """Write the usable steps to a `new_step_list`, and count them."""
     count = 0
-    for t in range(first, stop):
-        out[count] = t
-        count += cell.usable[t] > 0
+    for word in range(len(cell.usable_bits)):
+        count = _list_bits(cell.usable_bits[word], word, out, count)
     return count
+
+
+@inlined
+def _list_bits(bits: np.uint64, word: int, out: Ints, count: int) -> int:
+    """Several at a time, past the last, since a loop over just those set would be mispredicted."""
+    stop = count + bit_count(bits)
+    while True:
+        for k in range(_LISTED):
+            out[np.uint64(count + k)] = word * _WORD + lowest_bit(bits)
+            bits &= bits - _ONE if bits else bits
+        count += _LISTED
+        if count >= stop:
+            return stop

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from xcausal.kernels.compiling import Bools, Codes, Ints, Singles, inlined
 from xcausal.kernels.dependence import Outcome
 from xcausal.kernels.flags import Link
+from xcausal.kernels.workspaces import workspace
 
 
+@workspace
 class Links(NamedTuple):
     """Which links are wanted, and their tests in a batch of cells."""
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.workspaces import workspace
 
 MAX_STEPS = 2**20
 SCRAMBLE = 648_055  # odd, and near MAX_STEPS over the golden ratio
@@ -29,6 +30,7 @@ _TILE = 512
 _CROWDED = 8
 
 
+@workspace
 class Search(NamedTuple):
     """A search for the neighbours of some steps, the queries."""
 
@@ -43,6 +45,7 @@ class Search(NamedTuple):
     found: Ints  # words that are not zero
 
 
+@workspace
 class Neighbours(NamedTuple):
     """For each of some steps, its neighbours and their weights, which sum to one."""
 

@@ -5,8 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints
-from xcausal.kernels.dependence import Level, Outcome, measure, prepare, screen
+from xcausal.kernels.compiling import Columns, Floats
+from xcausal.kernels.dependence import (
+    Level,
+    Outcome,
+    Questions,
+    keep_outcome,
+    measure,
+    prepare,
+    screen,
+)
 from xcausal.kernels.lagged import Lagged, Shape, drop_gaps, load_cell, new_lagged
 from xcausal.kernels.student import MIN_DOF
 
@@ -32,16 +40,26 @@ def _prepare(test: OwnTest, series: Floats, index: int, where: Floats) -> None:
 
 
 @screen.register(OwnTest)
-def _screen(test: OwnTest, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
-    return measure(test, x, y, conditions)
+def _screen(test: OwnTest, questions: Questions, count: int, level: Level) -> None:
+    measure(test, questions, count)
 
 
 @measure.register(OwnTest)
-def _measure(test: OwnTest, x: int, y: int, conditions: Ints) -> Outcome:
-    cell, terms = test.cell, np.array([x, y, *conditions])
-    drop_gaps(cell, terms)
-    steps = np.flatnonzero(cell.usable)
-    table = test.series[cell.variable[terms, None], steps - cell.lag[terms, None]]
+def _measure(test: OwnTest, questions: Questions, count: int) -> None:
+    for k in range(count):
+        keep_outcome(
+            questions.outcomes[:, k],
+            _call(test, np.roll(questions.terms[k, : questions.size[k]], 2)),
+        )
+
+
+def _call(test: OwnTest, terms: Columns) -> Outcome:
+    """The terms are x, y and then the conditions."""
+    cell = test.cell
+    dropped = cell.dropped[: drop_gaps(cell, terms)]
+    steps = np.setdiff1d(np.flatnonzero(cell.rows), dropped, assume_unique=True)
+    lag, variable = np.divmod(terms.astype(int)[:, None], cell.shape.variables)
+    table = test.series[variable, steps - lag]
     if len(steps) - len(terms) < MIN_DOF or not np.ptp(table[:2], axis=1).all():
         return Outcome(np.nan, np.nan, 0, np.nan)
     strength, pvalue = test.function(table[0], table[1], table[2:].T)

@@ -1,52 +1,69 @@
-"""Partial correlation, read from the cell's cross products."""
+"""Partial correlation, read from the cell's cross products, four tests at a time."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.compiling import Bools, Columns, Floats, as_written, inlined
 from xcausal.kernels.crossproducts import (
     CrossProducts,
+    empty_column,
     form_products,
     has_basis,
     new_cross_products,
-    place_terms,
-    set_term,
+    read_products,
+    removed_mean,
 )
 from xcausal.kernels.cycles import Calendar
-from xcausal.kernels.dependence import Level, Outcome, measure, misfit, prepare, screen
-from xcausal.kernels.elimination import condition_on, eliminate, residual_product
-from xcausal.kernels.lagged import Shape, load_cell
-from xcausal.kernels.residuals import Residuals, new_residuals, noise_inflation
-from xcausal.kernels.student import MIN_DOF, correlation_pvalue, deciding_pvalue
+from xcausal.kernels.dependence import Level, Questions, measure, misfit, prepare, screen
+from xcausal.kernels.lagged import Shape, has_gaps, load_cell
+from xcausal.kernels.lanes import LANES, Lanes, any_of, lanes, load, root, store, where
+from xcausal.kernels.lockstep import Lockstep, entry, factorise, find_weights, new_lockstep
+from xcausal.kernels.residuals import (
+    Residuals,
+    copy_as_singles,
+    deflate,
+    new_residuals,
+    noise_inflation,
+)
+from xcausal.kernels.student import MIN_DOF, UNDECIDED, correlation_pvalue, deciding_pvalue
+from xcausal.kernels.workspaces import workspace
 
+_STRENGTH, _PVALUE, _SAMPLES, _DOF = range(4)
 # Where conditions leave less than this share of a variable, traces of the cycle start to matter.
 _PERSISTENT_SHARE = 0.1
 
 
+@workspace
 class ParCorr(NamedTuple):
     """The state of the partial-correlation test."""
 
     cross: CrossProducts
+    four: Lockstep
+    deseason: Bools  # [lane] cycles are to be among the conditions, even with gaps
     residuals: Residuals
     leverage: float  # degrees of freedom that cycle and trend take from each step
     robust: bool
 
 
-class _Correlation(NamedTuple):
-    r_squared: float  # zero where the conditions determine y; NaN where x or y cannot be tested
-    product: float  # of the residuals, for its sign
-    samples: int
-    dof: int
-    rough: bool  # cycle and trend were not among the conditions
+class Squares(NamedTuple):
+    """A term's sum of squares."""
+
+    left: Lanes  # given the conditions
+    whole: Lanes  # given only its mean or cycle
+    floor: Lanes  # anything up to this is rounding noise
 
 
 def new_parcorr(shape: Shape, calendar: Calendar, robust: bool) -> ParCorr:
-    # The constant is counted by each test.
-    leverage = max(len(calendar.basis) - 1, 0) / shape.length
     return ParCorr(
-        new_cross_products(shape, calendar), new_residuals(shape, calendar), leverage, robust
+        cross=new_cross_products(shape, calendar),
+        four=new_lockstep(shape.columns + 1),
+        deseason=np.zeros(LANES, np.bool_),
+        residuals=new_residuals(shape, calendar),
+        # The constant is counted by each test.
+        leverage=max(len(calendar.basis) - 1, 0) / shape.length,
+        robust=robust,
     )
 
 
@@ -54,84 +71,144 @@ def new_parcorr(shape: Shape, calendar: Calendar, robust: bool) -> ParCorr:
 def _prepare(test: ParCorr, series: Floats, index: int, where: Floats) -> None:
     load_cell(test.cross.cell, series, index, where)
     form_products(test.cross)
+    if test.robust:
+        copy_as_singles(test.residuals, test.cross.cell)
 
 
 @screen.register(ParCorr)
-def _screen(test: ParCorr, x: int, y: int, conditions: Ints, level: Level) -> Outcome:
-    deseason = False
-    while True:
-        found = _correlate(test.cross, x, y, conditions, deseason)
-        if deseason or not (found.rough and _is_persistent(test.cross, len(conditions) + 1)):
-            break
-        deseason = True
-    dof = found.dof - found.rough * test.leverage * found.samples
-    if dof < MIN_DOF or np.isnan(found.r_squared):
-        return Outcome(np.nan, np.nan, 0, np.nan)
-    strength = math.copysign(math.sqrt(found.r_squared), found.product)
-    pvalue = deciding_pvalue(found.r_squared, dof, level.chi_squared)
-    return Outcome(strength, pvalue, found.samples, dof)
+def _screen(test: ParCorr, questions: Questions, count: int, level: Level) -> None:
+    _answer(test, questions, count, level.chi_squared, False)
 
 
 @measure.register(ParCorr)
-def _measure(test: ParCorr, x: int, y: int, conditions: Ints) -> Outcome:
-    r_squared, product, samples, dof, _ = _correlate(test.cross, x, y, conditions, True)
-    if dof < MIN_DOF or np.isnan(r_squared):
-        return Outcome(np.nan, np.nan, 0, np.nan)
-    deflated, inflation = r_squared, 1.0
-    if test.robust and r_squared > 0:
-        inflation = noise_inflation(test.residuals, test.cross, len(conditions) + 1)
-        # The correlation whose plain t statistic is r √(dof / inflation / (1 - r²)).
-        deflated = r_squared / (r_squared + inflation * (1.0 - r_squared))
-    strength = math.copysign(math.sqrt(r_squared), product)
-    return Outcome(strength, correlation_pvalue(deflated, float(dof)), samples, dof / inflation)
+def _measure(test: ParCorr, questions: Questions, count: int) -> None:
+    _answer(test, questions, count, np.nan, True)
 
 
 @misfit.register(ParCorr)
-def _misfit(test: ParCorr, y: int, columns: Ints, used: int) -> float:
-    return _akaike(test.cross, y, columns, used)
+def _misfit(test: ParCorr, questions: Questions, count: int, out: Floats) -> None:
+    for first in range(0, count, LANES):
+        tests = min(LANES, count - first)
+        size = _even_out(test, questions, first, tests)
+        _ask_for_cycles(test, False)
+        _regress(test, questions, first, size, tests)
+        y = _squares(test.four, size, size - 1)
+        for lane in range(tests):
+            left = math.log(max(y.left[lane], y.floor[lane], 1e-300))
+            out[first + lane] = test.four.samples[lane] * left + 2.0 * questions.given[first + lane]
+
+
+@as_written
+def _answer(
+    test: ParCorr, questions: Questions, count: int, chi_squared: float, final: bool
+) -> None:
+    four, outcomes = test.four, questions.outcomes
+    rough = not final and has_gaps(test.cross.cell) and has_basis(test.cross)
+    for first in range(0, count, LANES):
+        tests = min(LANES, count - first)
+        size = _even_out(test, questions, first, tests)
+        _ask_for_cycles(test, final)
+        _regress(test, questions, first, size, tests)
+        if rough and _mark_persistent(test, size, tests):
+            _regress(test, questions, first, size, tests)
+        product = load(four.loading, entry(size, size - 1, size - 2))
+        r = correlate(_squares(four, size, size - 2), _squares(four, size, size - 1), product)
+        samples = load(four.samples, 0)
+        dof = samples - load(four.spent, 0) - load(four.rank, 0) - 1.0
+        if rough:
+            exact = lanes(test.deseason[0], test.deseason[1], test.deseason[2], test.deseason[3])
+            dof -= (1.0 - exact) * test.leverage * samples
+        made = (dof >= MIN_DOF) & (r == r)
+        pvalue = where(made, deciding_pvalue(r * r, dof, chi_squared), np.nan)
+        store(outcomes, (_STRENGTH, first), where(made, r, np.nan))
+        store(outcomes, (_PVALUE, first), pvalue)
+        store(outcomes, (_SAMPLES, first), where(made, samples, 0.0))
+        store(outcomes, (_DOF, first), where(made, dof, np.nan))
+        if any_of(pvalue == UNDECIDED):
+            _find_pvalues(test, questions, first, size, tests, final and test.robust)
 
 
 @inlined
-def _correlate(
-    cross: CrossProducts, x: int, y: int, conditions: Ints, deseason: bool
-) -> _Correlation:
-    table, depth = cross.table, len(conditions) + 1
-    for k in range(len(conditions)):
-        set_term(cross, k + 1, conditions[k])
-    set_term(cross, depth, x)
-    set_term(cross, depth + 1, y)
-    samples, spent = place_terms(cross, depth + 2, deseason)
-    x, y = cross.places[depth], cross.places[depth + 1]
-    dof = samples - spent - condition_on(table, cross.places[:depth]) - 1
-    xx, yy = eliminate(table, x, depth), eliminate(table, y, depth)
-    r_squared, xy = np.nan, 0.0
-    if xx > table.floor[x] and yy > table.floor[y]:
-        xy = residual_product(table, y, x, depth)
-        r_squared = min(xy * xy / (xx * yy), 1.0)
-    elif (
-        table.unexplained[x, 1] > table.floor[x] and table.unexplained[y, 1] > table.floor[y] >= yy
-    ):
-        r_squared = 0.0
-    return _Correlation(r_squared, xy, samples, dof, spent == 0 and has_basis(cross))
+def _even_out(test: ParCorr, questions: Questions, first: int, tests: int) -> int:
+    """Fill some questions up with empty terms to the size of the longest, and return that."""
+    sizes, size = questions.size[first : first + tests], 0
+    for own in sizes:
+        size = max(size, own)
+    for lane in range(tests):
+        if sizes[lane] < size:
+            terms = questions.terms[first + lane]
+            x, y = terms[sizes[lane] - 2], terms[sizes[lane] - 1]
+            for k in range(sizes[lane] - 2, size - 2):
+                terms[k] = empty_column(test.cross)
+            terms[size - 2], terms[size - 1], sizes[lane] = x, y, size
+    return size
 
 
 @inlined
-def _is_persistent(cross: CrossProducts, depth: int) -> bool:
-    """Whether the conditions of the test just made explain nearly all of x or y."""
-    x, y = (
-        cross.table.unexplained[cross.places[depth]],
-        cross.table.unexplained[cross.places[depth + 1]],
-    )
-    return x[depth] < _PERSISTENT_SHARE * x[1] or y[depth] < _PERSISTENT_SHARE * y[1]
+def _ask_for_cycles(test: ParCorr, wanted: bool) -> None:
+    for lane in range(LANES):
+        test.deseason[lane] = wanted
 
 
-@routine
-def _akaike(cross: CrossProducts, y: int, columns: Ints, used: int) -> float:
-    for k in range(len(columns)):
-        set_term(cross, k + 1, columns[k])
-    set_term(cross, len(columns) + 1, y)
-    samples, _ = place_terms(cross, len(columns) + 2, False)
-    places = cross.places[: len(columns) + 2]
-    condition_on(cross.table, places[: used + 1])
-    left = eliminate(cross.table, places[-1], used + 1)
-    return samples * math.log(max(left, cross.table.floor[places[-1]], 1e-300)) + 2.0 * used
+@as_written
+def _regress(test: ParCorr, questions: Questions, first: int, size: int, tests: int) -> None:
+    read_products(test.cross, test.four, questions.terms[first:], size, tests, test.deseason)
+    factorise(test.four, size, load(questions.given, first))
+
+
+@inlined
+def _squares(four: Lockstep, size: int, term: int) -> Squares:
+    at = entry(size, term, term)
+    return Squares(load(four.loading, at), load(four.products, at), load(four.floor, LANES * term))
+
+
+@inlined
+def correlate(x: Squares, y: Squares, product: Lanes) -> Lanes:
+    """Zero where the conditions determine y; NaN where x or y cannot be tested."""
+    r = product / root(x.left * y.left)
+    r = where(r > 1.0, 1.0, where(r < -1.0, -1.0, r))
+    determined = (x.whole > x.floor) & (y.whole > y.floor) & (y.left <= y.floor)
+    return where((x.left > x.floor) & (y.left > y.floor), r, where(determined, 0.0, np.nan))
+
+
+@inlined
+def _mark_persistent(test: ParCorr, size: int, tests: int) -> bool:
+    """Ask for cycles in the lanes whose conditions explain nearly all of x or y."""
+    x, y = _squares(test.four, size, size - 2), _squares(test.four, size, size - 1)
+    persistent = (x.left < _PERSISTENT_SHARE * x.whole) | (y.left < _PERSISTENT_SHARE * y.whole)
+    found = False
+    for lane in range(tests):
+        test.deseason[lane] = persistent[lane]
+        found |= persistent[lane]
+    return found
+
+
+@as_written
+def _find_pvalues(
+    test: ParCorr, questions: Questions, first: int, size: int, tests: int, robust: bool
+) -> None:
+    outcomes = questions.outcomes
+    if robust:
+        find_weights(test.four, size)
+    for k in range(first, first + tests):
+        if outcomes[_PVALUE, k] == UNDECIDED:
+            tested, dof = outcomes[_STRENGTH, k] ** 2, outcomes[_DOF, k]
+            if robust and tested > 0:
+                terms, given = questions.terms[k, :size], int(questions.given[k])
+                inflation = _inflation(test, terms, given, k - first)
+                tested, outcomes[_DOF, k] = deflate(tested, inflation), dof / inflation
+            outcomes[_PVALUE, k] = correlation_pvalue(tested, dof)
+
+
+@inlined
+def _inflation(test: ParCorr, terms: Columns, given: int, lane: int) -> float:
+    four, work, size = test.four, test.residuals, len(terms)
+    for side in range(2):
+        place = size - 2 + side
+        mean = removed_mean(test.cross, four, lane, place, terms[place])
+        for k in range(given):
+            weight = work.weights[side, k] = four.weights[side, np.uint64(LANES * k + lane)]
+            mean -= weight * removed_mean(test.cross, four, lane, k, terms[k])
+        work.means[side] = mean
+        work.squares[side] = four.loading[entry(size, place, place) + lane]
+    return noise_inflation(work, test.cross.cell, terms, given, size - 2)

@@ -1,122 +1,229 @@
-"""Vectorised products of columns, where a column is a stretch of one flat buffer.
+"""Products of columns, where a column is a stretch of one flat buffer, and of small matrices.
 
-A lagged variable is the same stretch begun earlier, so no lagged copy is ever made.
+A lagged variable is the same stretch begun earlier, so no lagged copy is ever made. Every loop
+keeps eight sums of lanes in registers, so that arithmetic, not loading, sets the pace.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.compiling import Floats, Ints, as_written, inlined
+from xcausal.kernels.lanes import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    lanes,
+    load,
+    round_up,
+    spread,
+    store,
+    total,
+    totals,
+    where,
+)
+from xcausal.kernels.workspaces import workspace
 
-_GATHERED_STEPS = 256
+TILE = 2 * LANES  # columns of a matrix that are worked on together
+# So many steps of a few columns stay in the fastest cache.
+_CACHED_STEPS, GATHERED_STEPS = 512, 128
+_STRIDE = GATHERED_STEPS + TILE
 
 
+@workspace
 class Gathered(NamedTuple):
     """Room to copy scattered steps of some columns side by side."""
 
-    values: Floats
-    starts: Ints
+    by_step: Floats  # [step, column]
+    by_column: Floats  # flat [column, step]
+    sums: Floats  # [column] over the steps last taken
+
+
+def new_matrix(*shape: int) -> Floats:
+    """Zeros, with rows padded past two whole tiles to an odd number, which spares cache sets."""
+    return aligned_zeros(*shape[:-1], round_up(shape[-1], 2 * TILE) + TILE)
 
 
 def new_gathered(columns: int) -> Gathered:
-    # The odd stride keeps the columns out of each other's cache sets.
-    stride = _GATHERED_STEPS + 8
-    return Gathered(np.zeros(columns * stride), np.arange(columns) * stride)
+    return Gathered(
+        new_matrix(GATHERED_STEPS, columns),
+        aligned_zeros((columns + LANES) * _STRIDE),
+        new_matrix(columns),
+    )
 
 
-@routine
+@as_written
 def add_products(
     out: Floats,
     corner: int,
-    sign: float,
     left: Floats,
     left_starts: Ints,
     right: Floats,
     right_starts: Ints,
     length: int,
-    lower: bool,
 ) -> None:
-    """Add sign × (left column i · right column j) to ``out[i, corner + j]``.
-
-    With ``lower``, entries above the diagonal may be skipped. Tiles of two by four columns keep
-    eight sums in registers, so that arithmetic, not loading, sets the pace.
-    """
-    last_i = len(left_starts) - 1
-    for i in range(0, last_i + 1, 2):
-        a0 = left[left_starts[i] :]
-        a1 = left[left_starts[min(i + 1, last_i)] :]
-        last_j = min(i + 1, last_i) if lower else len(right_starts) - 1
-        for j in range(0, last_j + 1, 4):
-            b0 = right[right_starts[j] :]
-            b1 = right[right_starts[min(j + 1, last_j)] :]
-            b2 = right[right_starts[min(j + 2, last_j)] :]
-            b3 = right[right_starts[min(j + 3, last_j)] :]
-            s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-            for t in range(length):
-                s00 += a0[t] * b0[t]
-                s01 += a0[t] * b1[t]
-                s02 += a0[t] * b2[t]
-                s03 += a0[t] * b3[t]
-                s10 += a1[t] * b0[t]
-                s11 += a1[t] * b1[t]
-                s12 += a1[t] * b2[t]
-                s13 += a1[t] * b3[t]
-            _add_four(out[i, corner + j :], last_j - j, sign, s00, s01, s02, s03)
-            if i < last_i:
-                _add_four(out[i + 1, corner + j :], last_j - j, sign, s10, s11, s12, s13)
+    """Add left column i · right column j to ``out[i, corner + j]``, whose rows must be padded."""
+    last_i, last_j = len(left_starts) - 1, len(right_starts) - 1
+    for first in range(0, length, _CACHED_STEPS):
+        stop = min(first + _CACHED_STEPS, length)
+        for i in range(0, last_i + 1, 2):
+            a0, a1 = left_starts[i], left_starts[min(i + 1, last_i)]
+            for j in range(0, last_j + 1, LANES):
+                b = _four_starts(right_starts, j)
+                upper, lower = _tile(left, a0, a1, right, b, first, stop & -LANES)
+                for t in range(stop & -LANES, stop):
+                    across = _pick(right, b[0] + t, b[1] + t, b[2] + t, b[3] + t)
+                    upper, lower = upper + left[a0 + t] * across, lower + left[a1 + t] * across
+                _add_to(out, i, corner + j, _first_lanes(last_j + 1 - j) * upper)
+                if i < last_i:
+                    _add_to(out, i + 1, corner + j, _first_lanes(last_j + 1 - j) * lower)
 
 
 @inlined
-def _add_four(out: Floats, last: int, sign: float, a: float, b: float, c: float, d: float) -> None:
-    out[0] += sign * a
-    if last >= 1:
-        out[1] += sign * b
-    if last >= 2:
-        out[2] += sign * c
-    if last >= 3:
-        out[3] += sign * d
+def _tile(
+    left: Floats, a0: int, a1: int, right: Floats, b: tuple[int, ...], first: int, stop: int
+) -> tuple[Lanes, Lanes]:
+    """The products of two columns with four."""
+    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = spread(0.0)
+    for t in range(first, stop, LANES):
+        u, v = load(left, a0 + t), load(left, a1 + t)
+        w0, w1 = load(right, b[0] + t), load(right, b[1] + t)
+        w2, w3 = load(right, b[2] + t), load(right, b[3] + t)
+        s00, s01, s02, s03 = s00 + u * w0, s01 + u * w1, s02 + u * w2, s03 + u * w3
+        s10, s11, s12, s13 = s10 + v * w0, s11 + v * w1, s12 + v * w2, s13 + v * w3
+    return totals(s00, s01, s02, s03), totals(s10, s11, s12, s13)
 
 
-@routine
-def add_steps(
-    out: Floats,
-    corner: int,
-    sign: float,
-    values: Floats,
-    starts: Ints,
-    steps: Ints,
-    gathered: Gathered,
-) -> None:
-    """Add sign × the columns' cross products over some steps, to the lower triangle."""
-    places = gathered.starts[: len(starts)]
-    for first in range(0, len(steps), _GATHERED_STEPS):
-        some = steps[first : first + _GATHERED_STEPS]
-        count = len(some)
-        # Zeros up to a whole number of vectors spare each tile its scalar tail.
-        padded = (count + 3) & ~3
-        for column in range(len(starts)):
-            start, copy = starts[column], gathered.values[places[column] :]
-            for k in range(4):
-                copy[count + k] = 0.0
-            for k in range(count):
-                copy[k] = values[np.uint64(start + some[k])]
-        add_products(
-            out, corner, sign, gathered.values, places, gathered.values, places, padded, lower=True
-        )
-
-
-@routine
-def subtract_columns(out: Floats, values: Floats, starts: Ints, weights: Floats) -> None:
-    """Subtract a weighted sum of columns from a series, four columns to a pass."""
+@inlined
+def _four_starts(starts: Ints, j: int) -> tuple[int, int, int, int]:
+    """Past the end, the last is repeated."""
     last = len(starts) - 1
-    for j in range(0, last + 1, 4):
-        b0, w0 = values[starts[j] :], weights[j]
-        b1, w1 = values[starts[min(j + 1, last)] :], weights[j + 1] if j + 1 <= last else 0.0
-        b2, w2 = values[starts[min(j + 2, last)] :], weights[j + 2] if j + 2 <= last else 0.0
-        b3, w3 = values[starts[min(j + 3, last)] :], weights[j + 3] if j + 3 <= last else 0.0
-        for t in range(len(out)):
-            out[t] -= w0 * b0[t] + w1 * b1[t] + w2 * b2[t] + w3 * b3[t]
+    b, c, d = np.uint64(min(j + 1, last)), np.uint64(min(j + 2, last)), np.uint64(min(j + 3, last))
+    return starts[np.uint64(j)], starts[b], starts[c], starts[d]
+
+
+@inlined
+def _first_lanes(count: int) -> Lanes:
+    """1 in so many lanes, and 0 in the others."""
+    return where(lanes(0.0, 1.0, 2.0, 3.0) < count, 1.0, 0.0)
+
+
+@as_written
+def add_matrix_product(
+    out: Floats, sign: float, left: Floats, right: Floats, columns: int, lower: bool
+) -> None:
+    """Add ``sign * left @ right`` to the first columns of ``out``, and noise up to a whole tile.
+
+    With ``lower``, entries above the diagonal may be skipped.
+    """
+    last = len(out) - 1
+    for i in range(0, last + 1, 4):
+        a, b = left[i], left[min(i + 1, last)]
+        c, d = left[min(i + 2, last)], left[min(i + 3, last)]
+        for j in range(0, min(i + 4, columns) if lower else columns, TILE):
+            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = spread(0.0)
+            for k in range(len(right)):
+                u, v = load(right, (k, j)), load(right, (k, j + LANES))
+                a0, a1, b0, b1 = a0 + a[k] * u, a1 + a[k] * v, b0 + b[k] * u, b1 + b[k] * v
+                c0, c1, d0, d1 = c0 + c[k] * u, c1 + c[k] * v, d0 + d[k] * u, d1 + d[k] * v
+            _add_tile(out, i, j, sign, a0, a1)
+            if i + 1 <= last:
+                _add_tile(out, i + 1, j, sign, b0, b1)
+            if i + 2 <= last:
+                _add_tile(out, i + 2, j, sign, c0, c1)
+            if i + 3 <= last:
+                _add_tile(out, i + 3, j, sign, d0, d1)
+
+
+@inlined
+def _add_tile(out: Floats, i: int, j: int, sign: float, first: Lanes, second: Lanes) -> None:
+    _add_to(out, i, j, sign * first)
+    _add_to(out, i, j + LANES, sign * second)
+
+
+@inlined
+def _add_to(out: Floats, i: int, j: int, values: Lanes) -> None:
+    store(out, (i, j), load(out, (i, j)) + values)
+
+
+@as_written
+def add_steps(
+    out: Floats, sign: float, values: Floats, starts: Ints, steps: Ints, gathered: Gathered
+) -> None:
+    """Add sign × the columns' products over some steps to the lower triangle; find their sums."""
+    room = gathered.by_column
+    for column in range(len(starts)):
+        gathered.sums[column] = 0.0
+    for first in range(0, len(steps), GATHERED_STEPS):
+        some = steps[first : first + GATHERED_STEPS]
+        whole = (len(some) - 1) & -LANES
+        # The last lanes are filled up with zeros, which spares each tile a tail.
+        real, (a, b, c, d) = _first_lanes(len(some) - whole), _four_starts(some, whole)
+        for column in range(len(starts)):
+            start, place = starts[column], _STRIDE * column
+            sums = real * _pick(values, start + a, start + b, start + c, start + d)
+            store(room, place + whole, sums)
+            for k in range(0, whole, LANES):
+                t, u = some[np.uint64(k)], some[np.uint64(k + 1)]
+                v, w = some[np.uint64(k + 2)], some[np.uint64(k + 3)]
+                four = _pick(values, start + t, start + u, start + v, start + w)
+                store(room, place + k, four)
+                sums += four
+            gathered.sums[column] += total(sums)
+        for i in range(0, len(starts), 2):
+            for j in range(0, i + 2, LANES):
+                a, b = _STRIDE * i, _STRIDE * j
+                across = (b, b + _STRIDE, b + 2 * _STRIDE, b + 3 * _STRIDE)
+                upper, lower = _tile(room, a, a + _STRIDE, room, across, 0, whole + LANES)
+                _add_to(out, i, j, sign * upper)
+                if i + 1 < len(starts):
+                    _add_to(out, i + 1, j, sign * lower)
+
+
+@inlined
+def _pick(values: Floats, a: int, b: int, c: int, d: int) -> Lanes:
+    i, j, k, m = np.uint64(a), np.uint64(b), np.uint64(c), np.uint64(d)
+    return lanes(values[i], values[j], values[k], values[m])
+
+
+@inlined
+def gather_steps(gathered: Gathered, values: Floats, starts: Ints, steps: Ints) -> None:
+    """Copy the columns at up to `GATHERED_STEPS` steps, and find their sums."""
+    for j in range(0, len(starts), LANES):
+        a, b, c, d = _four_starts(starts, j)
+        sums = spread(0.0)
+        for k in range(len(steps)):
+            t = steps[k]
+            row = _pick(values, a + t, b + t, c + t, d + t)
+            store(gathered.by_step, (k, j), row)
+            sums += row
+        store(gathered.sums, j, sums)
+
+
+@inlined
+def mask_series(out: Floats, values: Floats, mask: Floats, length: int) -> float:
+    """Multiply two series, up to whole lanes, and return the sum."""
+    sums = spread(0.0)
+    for t in range(0, length, LANES):
+        masked = load(values, t) * load(mask, t)
+        store(out, t, masked)
+        sums += masked
+    return total(sums)
+
+
+@inlined
+def clear_rows(matrix: Floats, columns: int) -> None:
+    for i in range(len(matrix)):
+        for j in range(0, columns, TILE):
+            store(matrix, (i, j), spread(0.0))
+            store(matrix, (i, j + LANES), spread(0.0))
+
+
+@inlined
+def copy_rows(out: Floats, matrix: Floats, columns: int) -> None:
+    for i in range(len(out)):
+        for j in range(0, columns, LANES):
+            store(out, (i, j), load(matrix, (i, j)))
 
 
 @inlined

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Bools, Floats, Ints, inlined, kernel, routine
-from xcausal.kernels.dependence import measure, prepare
+from xcausal.kernels.dependence import Questions, answer, ask, measure, prepare
 from xcausal.kernels.flags import NO_DRIVER
 from xcausal.kernels.maps import sidak
+from xcausal.kernels.workspaces import workspace
 
 # The places of a triple's links: from each driver to the target, and between the drivers.
 FIRST, SECOND, BETWEEN = range(3)
 
 
+@workspace
 class Screening(NamedTuple):
     """Settings and workspace."""
 
@@ -23,11 +25,12 @@ class Screening(NamedTuple):
     alpha: float
     choose: bool  # or else the pair is given
     follow: bool  # search for the links among the three
-    conditions: Ints
+    questions: Questions
     strength: Floats  # [lag] of the last scan
     pvalue: Floats
 
 
+@workspace
 class Screened(NamedTuple):
     """What was found in a batch of cells."""
 
@@ -74,22 +77,26 @@ def _scan(
     test: Any, work: Screening, cause: int, effect: int, other: int, other_lag: int, lags: Bools
 ) -> _Scan:
     """Test a pair at the marked lags, given the past of each and, if named, another driver."""
-    variables, memory, conditions = len(work.allowed), work.memory, work.conditions
-    shared = memory
-    for back in range(memory):
-        conditions[back] = (back + 1) * variables + effect
-    if other != NO_DRIVER:
-        for back in range(memory + 1):
-            conditions[shared + back] = (other_lag + back) * variables + other
-        shared += memory + 1
-    best, size, least, tested, fewest = 0, -1.0, 1.0, 0, 0
+    variables, memory, asked = len(work.allowed), work.memory, 0
+    shared = memory if other == NO_DRIVER else 2 * memory + 1
+    for lag in range(len(lags)):
+        if lags[lag]:
+            terms = work.questions.terms[asked]
+            for back in range(memory):
+                terms[back] = (back + 1) * variables + effect
+                terms[shared + back] = (lag + back + 1) * variables + cause
+            for back in range(shared - memory):
+                terms[memory + back] = (other_lag + back) * variables + other
+            ask(work.questions, asked, shared + memory, lag * variables + cause, effect)
+            asked += 1
+    measure(test, work.questions, asked)
+    best, size, least, tested, fewest, asked = 0, -1.0, 1.0, 0, 0, 0
     for lag in range(len(lags)):
         work.strength[lag] = work.pvalue[lag] = np.nan
         if not lags[lag]:
             continue
-        for back in range(memory):
-            conditions[shared + back] = (lag + back + 1) * variables + cause
-        outcome = measure(test, lag * variables + cause, effect, conditions[: shared + memory])
+        outcome = answer(work.questions, asked)
+        asked += 1
         if not np.isnan(outcome.pvalue):
             work.strength[lag], work.pvalue[lag] = outcome.strength, outcome.pvalue
             fewest = min(fewest, outcome.samples) if tested else outcome.samples

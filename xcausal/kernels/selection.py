@@ -6,15 +6,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from xcausal.kernels.compiling import Bools, Codes, Floats, Ints, inlined, routine
-from xcausal.kernels.dependence import Level, keep_outcome, misfit, screen
+from xcausal.kernels.compiling import Bools, Codes, Columns, Floats, Ints, as_written, inlined
+from xcausal.kernels.dependence import (
+    Level,
+    Questions,
+    answer,
+    ask,
+    keep_outcome,
+    misfit,
+    new_questions,
+    screen,
+)
 from xcausal.kernels.flags import Prior
+from xcausal.kernels.workspaces import workspace
 
 # The level at which a dropped candidate is taken back.
 _RECALL_ALPHA = 0.01
 _DROPPED = -1.0
 
 
+@workspace
 class Selection(NamedTuple):
     """Settings, results and workspace of condition selection."""
 
@@ -22,14 +33,14 @@ class Selection(NamedTuple):
     levels: Floats  # [level, 2] the fields of a Level
     recall_level: Level  # an alpha of zero takes nothing back
     max_conditions: int
-    parents: Ints  # [effect, k] columns, strongest first
+    parents: Columns  # [effect, k] columns, strongest first
     parent_count: Ints  # [effect]
-    outcomes: Floats  # [effect, column, 4] the test that dropped each candidate
-    trials: Ints  # [level, k] the parents found at each level
+    outcomes: Floats  # [effect, column, 4] each candidate's last test
+    trials: Columns  # [level, k] the parents found at each level
     trial_count: Ints  # [level]
     strength: Floats  # [k] each candidate's smallest so far
-    conditions: Ints
-    order: Ints  # columns, in the order of testing
+    misfits: Floats  # [level]
+    questions: Questions
     lag: Ints  # [column]
     variable: Ints  # [column]
     marked: Bools  # [column] all False between uses
@@ -54,21 +65,22 @@ def new_selection(
         levels=levels,
         recall_level=Level(_RECALL_ALPHA if recall else 0.0, float(chdtri(1, _RECALL_ALPHA))),
         max_conditions=max_conditions,
-        parents=np.zeros((variables, candidates), np.int64),
+        parents=np.zeros((variables, candidates), np.uint32),
         parent_count=np.zeros(variables, np.int64),
         outcomes=np.zeros((variables, candidates, 4)),
-        trials=np.zeros((len(alphas), candidates), np.int64),
+        trials=np.zeros((len(alphas), candidates), np.uint32),
         trial_count=np.zeros(len(alphas), np.int64),
         strength=np.zeros(candidates),
-        conditions=np.zeros(columns + 1, np.int64),
-        order=np.zeros(columns + 1, np.int64),
+        misfits=np.zeros(len(alphas)),
+        # A link at lag 0 may take two tests.
+        questions=new_questions(max(candidates + variables, len(alphas)), columns + 1),
         lag=np.arange(columns) // variables,
         variable=np.arange(columns) % variables,
         marked=np.zeros(columns, np.bool_),
     )
 
 
-@routine
+@as_written
 def select_parents(test: Any, work: Selection) -> None:
     """Fill ``work.parents`` for every variable of the prepared cell."""
     for effect in range(len(work.parents)):
@@ -85,38 +97,38 @@ def select_parents(test: Any, work: Selection) -> None:
 
 
 @inlined
-def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: Ints) -> int:
+def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: Columns) -> int:
     """Round q tests each candidate given the q strongest others; the independent ones leave."""
     prior, strength, count = work.prior[effect], work.strength, 0
     for column in range(len(work.parents), len(prior)):
         if prior[column] != Prior.FORBIDDEN.value:
             candidates[count], strength[count] = column, np.inf
             count += 1
-    q = 0
+    q, questions = 0, work.questions
     while q < count and q <= work.max_conditions:
-        conditions = work.conditions[:q]
-        for k in range(q):
-            conditions[k] = candidates[k]
-        # From the weakest up, each of the q strongest gives way to the next in just one place.
-        for k in range(count - 1, -1, -1):
-            if k < q:
-                conditions[k] = candidates[q]
-                if k + 1 < q:
-                    conditions[k + 1] = candidates[k + 1]
+        asked = 0
+        for k in range(count):
             if prior[candidates[k]] != Prior.REQUIRED.value:
-                outcome = screen(test, candidates[k], effect, conditions, level)
-                if outcome.pvalue <= level.alpha:
-                    strength[k] = min(strength[k], abs(outcome.strength))
-                else:
-                    strength[k] = _DROPPED
-                    keep_outcome(work.outcomes[effect, candidates[k]], outcome)
+                for other in range(q):
+                    questions.terms[asked, other] = candidates[np.uint64(other + (other >= k))]
+                ask(questions, asked, q, candidates[k], effect)
+                asked += 1
+        screen(test, questions, asked, level)
+        asked = 0
+        for k in range(count):
+            if prior[candidates[k]] != Prior.REQUIRED.value:
+                outcome = answer(questions, asked)
+                keep_outcome(work.outcomes[effect, candidates[k]], outcome)
+                weakest = min(strength[k], abs(outcome.strength))
+                strength[k] = weakest if outcome.pvalue <= level.alpha else _DROPPED
+                asked += 1
         count = _rank_survivors(candidates, strength, count)
         q += 1
     return count
 
 
 @inlined
-def _rank_survivors(candidates: Ints, strength: Floats, count: int) -> int:
+def _rank_survivors(candidates: Columns, strength: Floats, count: int) -> int:
     """Drop the independent, and sort the rest strongest first; they are nearly in order."""
     kept = 0
     for k in range(count):
@@ -132,56 +144,70 @@ def _rank_survivors(candidates: Ints, strength: Floats, count: int) -> int:
     return kept
 
 
-@routine
+@inlined
 def _best_trial(test: Any, work: Selection, effect: int) -> int:
     """The first trial with the least AIC, on the steps that all trials share."""
-    best, least = 0, np.inf
-    for trial in range(len(work.levels)):
-        used = add_conditions(work, 0, work.trials[trial, : work.trial_count[trial]], 0)
-        count = used
-        for other in range(len(work.levels)):
-            count = add_conditions(work, count, work.trials[other, : work.trial_count[other]], 0)
-        unmark_conditions(work, count)
-        score = misfit(test, effect, work.conditions[:count], used)
+    trials = len(work.levels)
+    for trial in range(trials):
+        terms, count = work.questions.terms[trial], 0
+        for turn in range(trials):
+            other = (trial + turn) % trials
+            parents = work.trials[other, : work.trial_count[other]]
+            count = add_conditions(work, terms, count, parents, 0)
+        unmark(work, terms[:count])
+        ask(work.questions, trial, count, effect, effect)
+        work.questions.given[trial] = work.trial_count[trial]
+    misfit(test, work.questions, trials, work.misfits)
+    best = 0
+    for trial in range(trials):
         # The same parents in another order must tie, whatever the rounding.
-        if score < least - 1e-7:
-            best, least = trial, score
+        if work.misfits[trial] < work.misfits[best] - 1e-7:
+            best = trial
     return best
 
 
-@routine
+@inlined
 def _recall(test: Any, work: Selection, effect: int, count: int) -> int:
     """Take back dropped candidates, strongest first, while one matters given the parents."""
-    parents, prior = work.parents[effect], work.prior[effect]
+    parents, prior, questions = work.parents[effect], work.prior[effect], work.questions
     while count <= work.max_conditions:
-        add_conditions(work, 0, parents[:count], 0)
-        best, strongest = -1, _DROPPED
+        add_conditions(work, questions.terms[0], 0, parents[:count], 0)
+        asked = 0
         for column in range(len(work.parents), len(prior)):
             if prior[column] != Prior.FORBIDDEN.value and not work.marked[column]:
-                outcome = screen(test, column, effect, parents[:count], work.recall_level)
-                if outcome.pvalue <= work.recall_level.alpha and abs(outcome.strength) > strongest:
-                    best, strongest = column, abs(outcome.strength)
-        unmark_conditions(work, count)
+                for k in range(count):
+                    questions.terms[asked, k] = parents[k]
+                ask(questions, asked, count, column, effect)
+                asked += 1
+        unmark(work, parents[:count])
+        screen(test, questions, asked, work.recall_level)
+        best, strongest = -1, _DROPPED
+        for k in range(asked):
+            outcome = answer(questions, k)
+            if outcome.pvalue <= work.recall_level.alpha and abs(outcome.strength) > strongest:
+                best, strongest = k, abs(outcome.strength)
         if best < 0:
             break
-        parents[count] = best
+        parents[count] = questions.terms[best, count]
         count += 1
     return count
 
 
 @inlined
-def add_conditions(work: Selection, count: int, columns: Ints, shift: int) -> int:
-    """Append shifted columns to the first ``count`` conditions, unless they are marked."""
+def add_conditions(
+    work: Selection, terms: Columns, count: int, columns: Columns, shift: int
+) -> int:
+    """Append shifted columns to the first ``count`` terms and mark them, unless they are marked."""
     for column in columns:
-        shifted = np.uint64(column + shift)
-        work.conditions[np.uint64(count)] = shifted
+        shifted = np.uint32(column + shift)
+        terms[np.uint64(count)] = shifted
         count += not work.marked[shifted]
         work.marked[shifted] = True
     return count
 
 
 @inlined
-def unmark_conditions(work: Selection, count: int) -> None:
+def unmark(work: Selection, columns: Columns) -> None:
     """Call when the conditions are gathered."""
-    for k in range(count):
-        work.marked[np.uint64(work.conditions[k])] = False
+    for column in columns:
+        work.marked[column] = False

@@ -3,8 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from xcausal.kernels.compiling import Codes, Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.compiling import Codes, Floats, Ints, as_written, inlined, kernel
 from xcausal.kernels.flags import Status
+from xcausal.kernels.lanes import (
+    LANES,
+    Lanes,
+    any_of,
+    lanes,
+    load,
+    prefetch,
+    spread,
+    store,
+    total,
+    where,
+)
 from xcausal.kernels.student import MIN_DOF
 
 # Stamps read together. In a time-first block each is a cache miss, and so many can overlap.
@@ -19,13 +31,30 @@ def gather_series(block: NDArray, cells: Ints, slots: Ints, fills: Floats, out: 
         plain = min(plain, abs(fill))
     for first in range(0, len(slots), _STAMPS):
         places = slots[first : first + _STAMPS]
+        in_order = len(places) % LANES == 0
+        for stamp in range(len(places)):
+            in_order &= places[stamp] == places[0] + stamp
         for k in range(len(cells)):
-            stored = block[cells[k], first:]
-            for stamp in range(len(places)):
-                value = np.float64(stored[stamp])
-                out[k, np.uint64(places[stamp])] = (
-                    _unless_fill(value, fills) if abs(value) >= plain else value
-                )
+            # Neighbouring cells share cache lines, and so share out fetching the next stamps.
+            ahead = first + _STAMPS + 2 * k % _STAMPS
+            prefetch(block, (cells[k], ahead))
+            prefetch(block, (cells[k], ahead + 1))
+            stored, row = block[cells[k], first:], out[k]
+            if not (in_order and _copy_plain(stored, plain, row[places[0] :], len(places))):
+                for stamp in range(len(places)):
+                    row[np.uint64(places[stamp])] = _unless_fill(np.float64(stored[stamp]), fills)
+
+
+@inlined
+def _copy_plain(stored: NDArray, plain: float, out: Floats, count: int) -> bool:
+    """Copy some stamps as they are, and tell whether that was right."""
+    for t in range(0, count, LANES):
+        a, b, c, d = np.uint64(t), np.uint64(t + 1), np.uint64(t + 2), np.uint64(t + 3)
+        values = lanes(stored[a], stored[b], stored[c], stored[d])
+        if any_of(abs(values) >= plain):
+            return False
+        store(out, t, values)
+    return True
 
 
 @inlined
@@ -37,18 +66,18 @@ def _unless_fill(value: float, fills: Floats) -> float:
 
 
 @kernel
-def judge_series(series: Floats, effects: Ints, where: Floats, status: Codes) -> None:
+def judge_series(series: Floats, effects: Ints, kept: Floats, status: Codes) -> None:
     """Mark each cell's effects as ok, without data, too short or constant, on the chosen steps."""
-    for cell in range(len(where)):
+    for cell in range(len(kept)):
         for place in range(len(effects)):
-            status[cell, place] = _judge(series[effects[place], cell], where[cell])
+            status[cell, place] = _judge(series[effects[place], cell], kept[cell])
 
 
 @inlined
-def _judge(values: Floats, where: Floats) -> int:
+def _judge(values: Floats, kept: Floats) -> int:
     count, first, varies = 0, np.nan, False
     for t in range(len(values)):
-        if where[t] > 0 and not np.isnan(values[t]):
+        if kept[t] > 0 and not np.isnan(values[t]):
             first = values[t] if count == 0 else first
             varies |= values[t] != first
             count += 1
@@ -59,7 +88,7 @@ def _judge(values: Floats, where: Floats) -> int:
     return Status.TOO_FEW_SAMPLES.value if count < MIN_DOF + 2 else Status.CONSTANT.value
 
 
-@routine
+@as_written
 def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
     """Centre and scale a series, with zero in its gaps. Returns valid steps, mean and spread.
 
@@ -69,20 +98,37 @@ def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
     first = 0
     while first < len(values) - 1 and np.isnan(values[first]):
         first += 1
-    origin = values[first]
-    count, total, distance = 0.0, 0.0, 0.0
-    for t in range(len(values)):
-        valid = values[t] == values[t]
-        step = values[t] - origin if valid else 0.0
-        count += 1.0 if valid else 0.0
-        total += step
-        distance += abs(step)
-    mean, spread = origin + total / max(count, 1.0), distance / max(count, 1.0)
-    if not max(1e-15 * abs(origin), 1e-300) < spread < np.inf:
+    origin, whole = values[first], len(values) & -LANES
+    counts, sums, distances = _distances(_last_lanes(values, whole), origin)
+    for t in range(0, whole, LANES):
+        one, step, distance = _distances(load(values, t), origin)
+        counts, sums, distances = counts + one, sums + step, distances + distance
+    count = total(counts)
+    mean, unit = origin + total(sums) / max(count, 1.0), total(distances) / max(count, 1.0)
+    if not max(1e-15 * abs(origin), 1e-300) < unit < np.inf:
         for t in range(len(values)):
             out[t] = 0.0
         return int(count), origin, 0.0
-    scale = 1.0 / spread
-    for t in range(len(values)):
-        out[t] = (values[t] - mean) * scale if values[t] == values[t] else 0.0
-    return int(count), mean, spread
+    scale = 1.0 / spread(unit)
+    for t in range(0, whole, LANES):
+        scaled = (load(values, t) - mean) * scale
+        store(out, t, where(scaled == scaled, scaled, 0.0))
+    for t in range(whole, len(values)):
+        out[t] = (values[t] - mean) * scale[0] if values[t] == values[t] else 0.0
+    return int(count), mean, unit
+
+
+@inlined
+def _distances(values: Lanes, origin: float) -> tuple[Lanes, Lanes, Lanes]:
+    valid = values == values
+    steps = where(valid, values - origin, 0.0)
+    return where(valid, 1.0, 0.0), steps, abs(steps)
+
+
+@inlined
+def _last_lanes(values: Floats, t: int) -> Lanes:
+    """The values from here on, which are at most three, then NaN."""
+    first = values[t] if t < len(values) else np.nan
+    second = values[t + 1] if t + 1 < len(values) else np.nan
+    third = values[t + 2] if t + 2 < len(values) else np.nan
+    return lanes(first, second, third, np.nan)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Bools, Codes, Floats, Ints, inlined, routine
-from xcausal.kernels.dependence import Outcome, keep_outcome, measure
+from xcausal.kernels.dependence import Outcome, answer, ask, keep_outcome, measure
 from xcausal.kernels.flags import Link, Prior
 from xcausal.kernels.pcmci import Mci, mci_conditions
 from xcausal.kernels.selection import Selection
+from xcausal.kernels.workspaces import workspace
 
 
+@workspace
 class Graph(NamedTuple):
     """A cell's graph, with the workspace of the searches over it."""
 
@@ -116,10 +118,13 @@ def measure_given_subset(
     test: Any, work: Selection, mci: Mci, graph: Graph, column: int, effect: int, size: int
 ) -> Outcome:
     """MCI, with the current subset of the pool as further conditions."""
-    count = mci_conditions(work, mci, work.variable[column], effect, work.lag[column])
+    terms = work.questions.terms[0]
+    count = mci_conditions(work, mci, terms, work.variable[column], effect, work.lag[column])
     for k in range(size):
-        work.conditions[count + k] = graph.pool[graph.subset[k]]
-    return measure(test, column, effect, work.conditions[: count + size])
+        terms[count + k] = graph.pool[graph.subset[k]]
+    ask(work.questions, 0, count + size, column, effect)
+    measure(test, work.questions, 1)
+    return answer(work.questions, 0)
 
 
 @routine

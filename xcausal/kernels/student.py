@@ -4,9 +4,11 @@ import math
 import sys
 
 from xcausal.kernels.compiling import inlined, routine
+from xcausal.kernels.lanes import Lanes, where
 
 # Fewer degrees of freedom than this leave a test untested.
 MIN_DOF = 10
+UNDECIDED = -1.0
 _SMALLEST = sys.float_info.min  # below it a float loses its digits
 # Taylor coefficients of (sinh(s / 2) / (s / 2))^(-1/2) at s², s⁴, s⁶ and s⁸.
 _C1, _C2, _C3, _C4 = -1 / 48, 1 / 2560, -61 / 7741440, 1261 / 7431782400
@@ -64,11 +66,9 @@ def _power_series(r_squared: float, dof: float) -> float:
 
 
 @inlined
-def deciding_pvalue(r_squared: float, dof: float, chi_squared: float) -> float:
-    """The p-value where it is near the level with this χ² quantile, and otherwise just 0 or 1.
-
-    The squared normal deviate of a correlation lies between (dof - 1/2) r² and t².
+def deciding_pvalue(r_squared: Lanes, dof: Lanes, chi_squared: float) -> Lanes:
+    """1 or 0 where the p-value is plainly above or below the level with this χ² quantile, and
+    otherwise `UNDECIDED`. The squared normal deviate lies between (dof - 1/2) r² and t².
     """
-    if dof * r_squared < chi_squared * (1.0 - r_squared):
-        return 1.0
-    return 0.0 if (dof - 0.5) * r_squared > chi_squared else correlation_pvalue(r_squared, dof)
+    below = where((dof - 0.5) * r_squared > chi_squared, 0.0, UNDECIDED)
+    return where(dof * r_squared < chi_squared * (1.0 - r_squared), 1.0, below)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcausal.kernels.compiling import Floats, Ints, inlined, routine
+from xcausal.kernels.workspaces import workspace
 
 LANES = 32
 # With fewer ways to arrange the blocks, surrogates would often repeat the series itself.
@@ -17,6 +18,7 @@ ENOUGH_ARRANGEMENTS = 2000
 NO_CUT = -1
 
 
+@workspace
 class Exchanges(NamedTuple):
     """Several cuts of a record into blocks, longest first, and the moves of every surrogate.
 
@@ -30,6 +32,7 @@ class Exchanges(NamedTuple):
     shift: NDArray[np.int32]  # [round, block, lane] how far ahead its replacement lies
 
 
+@workspace
 class Surrogates(NamedTuple):
     """One cause, ready to be rearranged. Pooled records all make the same moves."""
 

@@ -13,11 +13,13 @@ from xcausal.kernels.compiling import Floats, Ints, Singles, inlined, routine
 from xcausal.kernels.dependence import Outcome
 from xcausal.kernels.links import Links, record
 from xcausal.kernels.surrogates import LANES
+from xcausal.kernels.workspaces import workspace
 
 # Equal statistics may differ by the order of their sums.
 _ROUNDING = 1e-9
 
 
+@workspace
 class Tally(NamedTuple):
     """The tests of several pairs. Along ``test`` lie a pair's lags, and last their maximum."""
 

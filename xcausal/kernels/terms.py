@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from xcausal.kernels.compiling import Bools, Floats, Ints, inlined, kernel
+from xcausal.kernels.crossproducts import NOISE_SHARE
 from xcausal.kernels.elimination import (
     Elimination,
     condition_on,
@@ -13,9 +14,6 @@ from xcausal.kernels.elimination import (
     regression_weights,
 )
 from xcausal.kernels.series import standardise
-
-# As for the tests: above the rounding of single-precision data.
-_NOISE_SHARE = 1e-10
 
 
 @kernel
@@ -68,7 +66,7 @@ def residualise(
     for a in range(len(values)):
         for b in range(a + 1):
             table.products[a, b] = table.products[b, a] = _product(values[a], values[b])
-        table.floor[a] = _NOISE_SHARE * table.products[a, a]
+        table.floor[a] = NOISE_SHARE * table.products[a, a]
     forget_conditions(table)
     for r in range(len(targets)):
         target, residual, depth = targets[r], out[r], 0

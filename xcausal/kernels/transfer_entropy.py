@@ -16,11 +16,13 @@ from xcausal.kernels.links import Links
 from xcausal.kernels.student import MIN_DOF
 from xcausal.kernels.surrogates import LANES, NO_CUT, Surrogates, draw_round, load_cause
 from xcausal.kernels.tally import Tally, count_round, needs_lag, open_tests, record_tests
+from xcausal.kernels.workspaces import workspace
 
 # A value on the edge of a bin stays in it whatever its units.
 _EDGE = 1e-9
 
 
+@workspace
 class Histograms(NamedTuple):
     """A cell's series as symbols: 0 for an exact zero, then the bins, then one for a gap."""
 

@@ -66,4 +66,5 @@ def _resamples(rows: Ints, depth: int, count: int, seed: int) -> Iterator[tuple[
 def _calendar_at(calendar: Calendar, steps: Ints) -> Calendar:
     basis = calendar.basis.take(steps, axis=1)
     products = np.einsum("it,jt->ij", basis, basis)
-    return Calendar(basis, products, calendar.season[steps], calendar.phase[steps], len(steps), 0)
+    season, phase = calendar.season[steps], calendar.phase[steps]
+    return Calendar(basis, products, products[:0], season, phase, len(steps), 0)

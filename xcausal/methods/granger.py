@@ -16,7 +16,7 @@ from xcausal.cube.tables import Data
 from xcausal.cube.variables import MissingValues, Names
 from xcausal.engine.batches import Batch
 from xcausal.kernels.cycles import Calendar
-from xcausal.kernels.granger import Joint, granger_cells
+from xcausal.kernels.granger import Joint, granger_cells, new_regression
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links
 from xcausal.kernels.parcorr import new_parcorr
@@ -163,11 +163,12 @@ class _Regressions:
 
     def start(self) -> Callable[[Batch, Links], Extras]:
         test = new_parcorr(self.shape, self.calendar, self.robust)
+        work = new_regression(self.shape.columns)
 
         def regress(batch: Batch, links: Links) -> Extras:
             joint = Joint(*np.full((len(Joint._fields), *links.pvalue.shape[:-1]), np.nan))
             granger_cells(
-                test, self.conditional, batch.series, batch.where, batch.cells, links, joint
+                test, work, self.conditional, batch.series, batch.where, batch.cells, links, joint
             )
             # The tail of F, in terms of the ratio of the two residual sums of squares.
             pvalue = betainc(joint.dof / 2, joint.lags / 2, joint.tested_left)

@@ -12,6 +12,7 @@ from xcausal.cube.build import Cube
 from xcausal.engine.batches import Batch
 from xcausal.kernels.compiling import Bools, Codes, Floats, Ints
 from xcausal.kernels.cycles import Calendar
+from xcausal.kernels.dependence import new_questions
 from xcausal.kernels.flags import NO_DRIVER, Prior, Status
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.parcorr import new_parcorr
@@ -111,7 +112,7 @@ class Ranker:
             alpha=options.alpha,
             choose=options.model is None,
             follow=robust,
-            conditions=np.zeros(3 * options.memory + 1, np.int64),
+            questions=new_questions(lags, self.shape.columns),
             strength=np.zeros(lags),
             pvalue=np.zeros(lags),
         )

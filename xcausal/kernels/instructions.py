@@ -1,0 +1,225 @@
+"""The LLVM instructions behind `lanes`. LLVM maps them to the vectors of any processor."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from xcausal.kernels.compiling import Function
+
+_INDEX = ir.IntType(32)
+# Products may fuse with sums, which stay in the order written.
+_FLAGS = ("contract", "nsz")
+
+
+class _Vector(types.Type):
+    def __init__(self, element: Any, count: int) -> None:
+        self.element, self.count = element, count
+        super().__init__(f"{count} lanes of {element}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        element = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+
+
+def _vector_of(number: Any) -> _Vector:
+    return _Vector(types.float32, 8) if number == types.float32 else _Vector(types.float64, 4)
+
+
+_DOUBLES = _vector_of(types.float64)
+
+
+class _Call:
+    """One use of an operation, as it is being compiled."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        self.context, self.builder, self.args = context, builder, args
+        self.kinds, self.result = signature.args, signature.return_type
+
+    def cast(self, k: int, kind: Any) -> Any:
+        return self.context.cast(self.builder, self.args[k], self.kinds[k], kind)
+
+    def vector(self, k: int, kind: _Vector) -> Any:
+        """An argument, spread over the lanes if it is a plain number."""
+        if isinstance(self.kinds[k], _Vector):
+            return self.args[k]
+        empty = self.context.get_value_type(kind)(ir.Undefined)
+        first = self.builder.insert_element(empty, self.cast(k, kind.element), _INDEX(0))
+        return self.pick(first, first, [0] * kind.count)
+
+    def pick(self, a: Any, b: Any, places: Any) -> Any:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(_INDEX, len(places))(list(places)))
+
+    def address(self) -> Any:
+        """Of the item that the first two arguments, an array and an index, name."""
+        context, builder, array_type = self.context, self.builder, self.kinds[0]
+        index_type: Any = self.kinds[1]
+        index = [(self.args[1], index_type)]
+        if hasattr(index_type, "types"):
+            index = list(zip(cgutils.unpack_tuple(builder, self.args[1]), index_type, strict=True))
+        places = [context.cast(builder, value, kind, types.intp) for value, kind in index]
+        array = context.make_array(array_type)(context, builder, self.args[0])
+        return cgutils.get_item_pointer(context, builder, array_type, array, places)
+
+    def lanes_address(self) -> Any:
+        vector = self.context.get_value_type(_vector_of(self.kinds[0].dtype))
+        return self.builder.bitcast(self.address(), vector.as_pointer())
+
+    def intrinsic(self, name: str) -> Any:
+        vector, kind = self.args[0], self.kinds[0]
+        function = cgutils.get_or_insert_function(
+            self.builder.module,
+            ir.FunctionType(vector.type, [vector.type]),
+            f"llvm.{name}.v{kind.count}f{kind.element.bitwidth}",
+        )
+        return self.builder.call(function, [vector])
+
+
+def _define(function: Any, typer: Any, emit: Callable[[_Call], Any], *patterns: Any) -> None:
+    type_callable(function)(lambda context: typer)
+    for pattern in patterns or [(types.VarArg(types.Any),)]:
+        lower_builtin(function, *pattern)(lambda *call: emit(_Call(*call)))
+
+
+def _returns(typer: Any) -> Callable[[Callable[[_Call], Any]], Callable[[Function], Function]]:
+    """Turn what emits an operation into a decorator for its plain version."""
+
+    def compile_as(emit: Callable[[_Call], Any], function: Function) -> Function:
+        _define(function, typer, emit)
+        return function
+
+    return lambda emit: functools.partial(compile_as, emit)
+
+
+@_returns(lambda a, b, c, d: _DOUBLES)
+def lanes(call: _Call) -> Any:
+    # Singles are cheaper to widen together.
+    narrow = all(kind == types.float32 for kind in call.kinds)
+    element = types.float32 if narrow else types.float64
+    vector = call.context.get_value_type(_Vector(element, 4))(ir.Undefined)
+    for k in range(4):
+        vector = call.builder.insert_element(vector, call.cast(k, element), _INDEX(k))
+    return call.builder.fpext(vector, call.context.get_value_type(_DOUBLES)) if narrow else vector
+
+
+@_returns(_vector_of)
+def spread(call: _Call) -> Any:
+    return call.vector(0, call.result)
+
+
+@_returns(lambda array, index: _vector_of(array.dtype))
+def load(call: _Call) -> Any:
+    return call.builder.load(call.lanes_address(), align=4)
+
+
+@_returns(lambda array, index, values: types.none if values == _vector_of(array.dtype) else None)
+def store(call: _Call) -> Any:
+    call.builder.store(call.args[2], call.lanes_address(), align=4)
+    return call.context.get_dummy_value()
+
+
+@_returns(lambda array, index: types.none)
+def prefetch(call: _Call) -> Any:
+    byte = call.builder.bitcast(call.address(), cgutils.voidptr_t)
+    signature = ir.FunctionType(ir.VoidType(), [byte.type, _INDEX, _INDEX, _INDEX])
+    function = call.builder.module.declare_intrinsic("llvm.prefetch", [byte.type], signature)
+    for_reading, into_second_cache, data = _INDEX(0), _INDEX(2), _INDEX(1)
+    call.builder.call(function, [byte, for_reading, into_second_cache, data])
+    return call.context.get_dummy_value()
+
+
+@_returns(lambda mask, a, b: _vector_of(types.float32 if mask.count == 8 else types.float64))
+def where(call: _Call) -> Any:
+    choices = (call.vector(k, call.result) for k in (1, 2))
+    return call.builder.select(call.args[0], *choices)
+
+
+@_returns(lambda mask: types.boolean)
+def any_of(call: _Call) -> Any:
+    bits = call.builder.bitcast(call.args[0], ir.IntType(call.kinds[0].count))
+    return call.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@_returns(lambda values: values)
+def root(call: _Call) -> Any:
+    return call.intrinsic("sqrt")
+
+
+@_returns(lambda values: types.float64)
+def total(call: _Call) -> Any:
+    sums, count = call.args[0], call.kinds[0].count
+    while count := count // 2:
+        halves = (call.pick(sums, sums, range(first, first + count)) for first in (0, count))
+        sums = call.builder.fadd(*halves, flags=_FLAGS)
+    number = call.builder.extract_element(sums, _INDEX(0))
+    return call.context.cast(call.builder, number, call.kinds[0].element, types.float64)
+
+
+@_returns(lambda a, b, c, d: _DOUBLES)
+def totals(call: _Call) -> Any:
+    def add(a: Any, b: Any, *picks: list[int]) -> Any:
+        return call.builder.fadd(*(call.pick(a, b, pick) for pick in picks), flags=_FLAGS)
+
+    a, b, c, d = call.args
+    pairs = [0, 4, 2, 6], [1, 5, 3, 7]
+    return add(add(a, b, *pairs), add(c, d, *pairs), [0, 1, 4, 5], [2, 3, 6, 7])
+
+
+@_returns(lambda word: types.int64)
+def lowest_bit(call: _Call) -> Any:
+    return call.builder.cttz(call.args[0], cgutils.false_bit)
+
+
+@_returns(lambda word: types.int64)
+def bit_count(call: _Call) -> Any:
+    return call.builder.ctpop(call.args[0])
+
+
+def _first_vector(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _Vector)), None)
+
+
+def _define_binary(name: str, emit: Callable[[Any, Any, Any], Any], compares: bool = False) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        kind = _first_vector(a, b)
+        return _Vector(types.boolean, kind.count) if compares and kind is not None else kind
+
+    def emit_call(call: _Call) -> Any:
+        return emit(call.builder, *(call.vector(k, _first_vector(*call.kinds)) for k in (0, 1)))
+
+    patterns = (_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)
+    _define(getattr(operator, name), typer, emit_call, *patterns)
+
+
+def _define_operators() -> None:
+    builder = ir.IRBuilder
+    arithmetic = {"add": builder.fadd, "sub": builder.fsub, "mul": builder.fmul}
+    arithmetic |= {"iadd": builder.fadd, "isub": builder.fsub, "truediv": builder.fdiv}
+    for name, instruction in arithmetic.items():
+        _define_binary(name, functools.partial(instruction, flags=_FLAGS))
+    for name, symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+        _define_binary(name, functools.partial(_compare, symbol), compares=True)
+    _define_binary("and_", builder.and_)
+    _define_binary("or_", builder.or_)
+    _define(abs, lambda a: _first_vector(a), lambda call: call.intrinsic("fabs"), (_Vector,))
+    _define(
+        operator.getitem,
+        lambda a, lane: a.element if isinstance(a, _Vector) else None,
+        lambda call: call.builder.extract_element(*call.args),
+        (_Vector, types.Integer),
+    )
+
+
+def _compare(symbol: str, builder: Any, a: Any, b: Any) -> Any:
+    return builder.fcmp_ordered(symbol, a, b, flags=("nsz",))
+
+
+_define_operators()
