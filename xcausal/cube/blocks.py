@@ -16,6 +16,17 @@ READ_SIZE = 8_000_000  # values read from a file at once
 _BLOCK_SIZE = 64_000_000  # values that one task may hold
 
 
+def in_memory(variable: xr.Variable) -> bool:
+    """Whether the values are neither in a file nor in dask. xarray has no public way to ask."""
+    return variable._in_memory
+
+
+def file_chunks(variable: xr.Variable) -> dict[Hashable, int]:
+    """The chunks in which a file stores a variable; none once it is in memory."""
+    stored = {} if in_memory(variable) else variable.encoding.get("preferred_chunks", {})
+    return {dim: int(np.max(size)) for dim, size in stored.items() if dim in variable.dims}
+
+
 def lazy_values(
     array: xr.DataArray, missing_values: MissingValues, along: Hashable = None
 ) -> xr.Variable:
@@ -24,8 +35,8 @@ def lazy_values(
     Blocks of a file extend first ``along`` that dimension, and then as the values are stored.
     """
     variable = array.variable
-    if variable.chunks is None and not variable._in_memory:
-        stored = variable.encoding.get("preferred_chunks", {})
+    if variable.chunks is None and not in_memory(variable):
+        stored = file_chunks(variable)
         chunks = {dim: min(stored.get(dim, 1), size) for dim, size in variable.sizes.items()}
         # Whole stored chunks, so that none is decompressed twice.
         for dim in sorted(variable.dims, key=lambda dim: dim == along)[::-1]:

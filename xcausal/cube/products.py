@@ -10,7 +10,7 @@ from xcausal.arguments import listing
 from xcausal.cube.blocks import lazy_values
 from xcausal.cube.grids import Grid, read_grid
 from xcausal.cube.tables import Data, as_dataset
-from xcausal.cube.timeaxis import find_time_dim, without_time_zone
+from xcausal.cube.timeaxis import find_time_dim
 from xcausal.cube.variables import MissingValues, choose_network
 
 
@@ -85,8 +85,6 @@ def _from_table(
     table: pd.DataFrame, name: str | None, labels: Mapping[Hashable, pd.Index], dim: Hashable | None
 ) -> xr.Dataset:
     """A table, spread along another input's basins or sites if its rows or columns name them."""
-    if isinstance(table.index, pd.DatetimeIndex):
-        table = table.set_axis(without_time_zone(table.index))
     if isinstance(table.index, pd.MultiIndex):
         if not labels:
             return as_dataset(table)

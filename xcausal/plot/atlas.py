@@ -16,7 +16,7 @@ from xcausal.kernels.flags import Status
 from xcausal.plot.geometry import Grid, Places, find_geometry
 from xcausal.plot.panels import Facets, Layout, lay_out, open_panels
 from xcausal.plot.style import INK, add_legend
-from xcausal.results.export import one_cell
+from xcausal.results.reading import one_cell
 
 
 class Blank(Enum):

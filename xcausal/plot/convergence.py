@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 from xcausal.plot import style
 from xcausal.plot.panels import open_panels, untitled
 from xcausal.results import schema
-from xcausal.results.export import one_cell
+from xcausal.results.reading import one_cell
 
 _MOST_PAIRS = 12
 _CURVES = ("convergence", "convergence_std", "library_size")

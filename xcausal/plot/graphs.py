@@ -16,7 +16,7 @@ from xcausal.plot.diagram import Arrow, Node, bounds, draw_diagram, ring
 from xcausal.plot.panels import Facets, lay_out, open_panels, untitled
 from xcausal.results import schema
 from xcausal.results.compare import is_comparison, split_methods
-from xcausal.results.export import distinct_links, link_arrays, one_cell, variable_names
+from xcausal.results.reading import distinct_links, link_arrays, one_cell, variable_names
 from xcausal.results.wording import lag_unit
 
 _END_MARKS = {Link.UNDIRECTED: "o", Link.CONFLICT: "x"}

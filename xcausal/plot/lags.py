@@ -13,7 +13,7 @@ from xcausal.kernels.flags import Link
 from xcausal.plot import style
 from xcausal.plot.panels import check_dimension, labels_along, open_panels, untitled
 from xcausal.results import schema
-from xcausal.results.export import distinct_links, link_arrays, one_cell
+from xcausal.results.reading import distinct_links, link_arrays, one_cell
 
 _MOST_HUES = 12
 _MOST_LINKS = 150

@@ -13,8 +13,7 @@ from xcausal.plot.atlas import Atlas, category_map
 from xcausal.plot.geometry import find_geometry
 from xcausal.plot.panels import Facets, untitled
 from xcausal.results import schema
-from xcausal.results.export import one_cell
-from xcausal.results.summary import drivers_tested
+from xcausal.results.reading import drivers_tested, one_cell
 
 
 def strength_and_lag_maps(result: xr.Dataset, effect: str | None, vmax: float | None) -> Figure:

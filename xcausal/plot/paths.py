@@ -9,7 +9,7 @@ import xarray as xr
 from xcausal.arguments import listing
 from xcausal.kernels.flags import Status
 from xcausal.plot.extra import require
-from xcausal.results.export import one_cell
+from xcausal.results.reading import one_cell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import NDArray
 
 from xcausal.arguments import listing
 from xcausal.kernels.flags import Link
 from xcausal.results import schema
+from xcausal.results.reading import MEASURES, distinct_links, link_arrays, one_cell, variable_names
 from xcausal.results.schema import LINK_DIMS
 
 if TYPE_CHECKING:
     import networkx
 
-_MEASURES = ("strength", "strength_low", "strength_high", "pvalue", "link_frequency")
 # Links held in memory at once while a table is gathered.
 _SLAB_LINKS = 4_000_000
 _TIGRAMITE_MARKS = {
@@ -77,7 +76,7 @@ def to_networkx(result: xr.Dataset) -> networkx.MultiDiGraph:
     graph = networkx.MultiDiGraph(method=result.attrs["method"])
     graph.add_nodes_from(variable_names(cell))
     table = to_dataframe(cell)
-    for edge in table.filter(["cause", "effect", "lag", "kind", *_MEASURES]).to_dict("records"):
+    for edge in table.filter(["cause", "effect", "lag", "kind", *MEASURES]).to_dict("records"):
         cause, effect = edge.pop("cause"), edge.pop("effect")
         if edge["kind"] == "reversed":
             cause, effect, edge["kind"] = effect, cause, "directed"
@@ -121,59 +120,9 @@ def to_tigramite(result: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def link_arrays(result: xr.Dataset) -> xr.Dataset:
-    """The status and link variables of a result, on cause, effect and lag. Computes nothing."""
-    schema.parameters(result)
-    if "link" not in result:
-        raise ValueError(
-            f"This result of {result.attrs['method']} has no 'link' variable. "
-            "Links come from methods such as ds.causal.pcmci(...)."
-        )
-    names = ["status", "link", *(name for name in _MEASURES if name in result)]
-    return schema.with_link_dims(result[names]).transpose(*LINK_DIMS, ...)
-
-
-def one_cell(result: xr.Dataset, purpose: str, keep: Collection[Hashable] = ()) -> xr.Dataset:
-    """Drop the cell dimensions other than ``keep``; say what to select if one has many labels."""
-    extra = [dim for dim in schema.cell_dims(result) if dim not in keep]
-    many = [dim for dim in extra if result.sizes[dim] != 1]
-    if many:
-        counts = " and ".join(f"{result.sizes[dim]} along {dim!r}" for dim in many)
-        labelled = all(dim in result.indexes for dim in many)
-        choice = ", ".join(f"{dim}=..." for dim in many)
-        raise ValueError(
-            f"{purpose} takes one analysis at a time, but the result has {counts}. "
-            f"Choose one with .{'sel' if labelled else 'isel'}({choice})."
-        )
-    return result.isel(dict.fromkeys(extra, 0))
-
-
-def variable_names(links: xr.Dataset) -> list[str]:
-    """Every cause and effect, once."""
-    return list(dict.fromkeys([*links["cause"].values.tolist(), *links["effect"].values.tolist()]))
-
-
-def distinct_links(links: xr.Dataset) -> NDArray[np.bool_]:
-    """Mark the significant links of ``link_arrays``, leaving out the mirror images at lag 0."""
-    kinds = links["link"].values
-    distinct = kinds > Link.NONE
-    causes, effects = links["cause"].values.tolist(), links["effect"].values.tolist()
-    both = [name for name in causes if name in effects]
-    for lag in np.flatnonzero(links["lag"].values == 0):
-        for cause in both:
-            for effect in both:
-                here = causes.index(cause), effects.index(effect), lag
-                kind, mirror = kinds[here], kinds[causes.index(effect), effects.index(cause), lag]
-                repeated = (kind == Link.REVERSED) & (mirror == Link.DIRECTED)
-                if causes.index(cause) > causes.index(effect):
-                    repeated |= (kind >= Link.UNDIRECTED) & (mirror == kind)
-                distinct[here] &= ~repeated
-    return distinct
-
-
 def _found_links(links: xr.Dataset) -> Iterator[pd.DataFrame]:
     """Tables of the links' values, and of their positions in columns numbered by axis."""
-    names = ["link", *(name for name in _MEASURES if name in links)]
+    names = ["link", *(name for name in MEASURES if name in links)]
     for part in _slabs(links):
         slab = links[names].isel(part).compute()
         places = np.nonzero(distinct_links(slab))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from xcausal.coordinates import find_lat_lon, unit_vectors
 from xcausal.kernels.flags import NO_DRIVER, Link, Status
 from xcausal.results import schema
+from xcausal.results.reading import drivers_tested
 from xcausal.results.selection import maps_in_view
 from xcausal.results.wording import settings_sentence
 
@@ -119,18 +120,6 @@ def summary(result: xr.Dataset) -> Summary:
     untested = untested[untested["reason"] != Status.OK].reset_index(drop=True)
     untested["reason"] = untested["reason"].map(_REASONS)
     return Summary(drivers, untested, settings_sentence(result), area is not None, caveat)
-
-
-def drivers_tested(maps: xr.Dataset) -> xr.Variable:
-    """Where at least one driver was tested, so that "no dominant driver" is a finding."""
-    status = maps["status"].variable
-    tested = status <= Status.PARTIAL
-    causes = schema.parameters(maps)["causes"]
-    if "pair_pvalue" in maps and maps.sizes.get("cause") == len(causes):
-        is_driver = maps["cause"].variable.to_base_variable() != maps["effect"].variable
-        some = (maps["pair_pvalue"].variable.notnull() & is_driver).any("cause")
-        tested = tested & (some | (status == Status.OK))
-    return tested
 
 
 def _signed(result: xr.Dataset) -> str:
