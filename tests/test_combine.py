@@ -82,6 +82,35 @@ def test_composites_count_by_overlap(size):
     assert_allclose(cube.daily, ndvi)
 
 
+@pytest.mark.parametrize("bounded", [False, True])
+def test_aqua_composites_start_on_their_stamps(bounded):
+    stamps = DAYS[DAYS.day_of_year % 16 == 9]
+    ndvi = series("ndvi", stamps)
+    daily = ndvi.reindex(time=DAYS, method="ffill").rename("daily")
+    if bounded:
+        ends = stamps[1:].append(pd.DatetimeIndex(["2005-01-09"]))
+        cube = combine(
+            daily, ndvi.to_dataset().assign(time_bnds=(("time", "nv"), np.c_[stamps, ends]))
+        )
+    else:
+        with pytest.warns(UserWarning, match="MODIS Aqua.*subtract 8 days"):
+            cube = combine(daily, ndvi)
+    assert_array_equal(cube.time, stamps[:-1])
+    assert_allclose([cube.daily, cube.ndvi], [ndvi[:-1]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("size", "stamped", "starts"),
+    [(8, 4, 0), (8, 3, 0), (16, 7, 0), (5, 2, 0), (5, 4, 0), (16, 4, 4)],
+)
+def test_composite_stamps_are_middles_or_ends_where_they_can_be(size, stamped, starts):
+    days = pd.date_range("2001", "2003-12-31")
+    ndvi = series("ndvi", days[(days.day_of_year - 1) % size == stamped])
+    cube = combine(ndvi)
+    assert_array_equal(cube.time, ndvi.time - np.timedelta64(stamped - starts, "D"))
+    assert_array_equal(cube.ndvi, ndvi)
+
+
 def test_thin_periods_and_fills_are_missing():
     rain = series("rain", DAYS, np.ones(DAYS.size))
     rain[35:50], rain[60:63] = -9999, -999

@@ -1,5 +1,7 @@
 """``where``, ``by``, ``windows`` and ``pool``, and how cells broadcast."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -109,3 +111,49 @@ def test_stacked_cells_keep_their_index():
     ds = xcausal.synthetic.vegetation(30, years=4)
     stacked = ds.stack(cell=("lat", "lon")).causal.pcmci("ndvi")
     xr.testing.assert_equal(stacked.unstack(), ds.causal.pcmci("ndvi"))
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_a_mask_from_a_file_that_combine_renamed_and_restamped(ds, calendar):
+    grid = ds.rename(cell="lat").assign_coords(lat=np.arange(4.0))
+    first = f"{ds.time.dt.year.values[0]}-01-01 06:00"
+    stamps = xr.date_range(first, periods=360, freq="ME", calendar=calendar)
+    file = grid.assign_coords(time=stamps).rename(time="valid_time", lat="latitude")
+    file = file.isel(latitude=slice(None, None, -1))
+    cube = grid.isel(time=slice(12, None))
+    expected = cube.causal.pcmci("a", where=cube.b > 0, by=cube.c > 0)
+    xr.testing.assert_equal(cube.causal.pcmci("a", where=file.b > 0, by=file.c > 0), expected)
+
+
+def test_a_mask_from_the_real_era5_files(data_dir):
+    files = [xr.load_dataset(path) for path in sorted((data_dir / "era5_new").glob("*.nc"))]
+    rain, heat = (file.isel(latitude=slice(2), longitude=slice(2)) for file in files)
+    cube = xcausal.combine(rain, heat)
+    expected = cube.causal.pcmci("t2m", where=cube.tp > 0.001)
+    xr.testing.assert_equal(cube.causal.pcmci("t2m", where=rain.tp > 0.001), expected)
+
+
+def test_a_daily_mask_does_not_pass_for_a_monthly_one(ds):
+    daily = (ds.b > 0).resample(time="D").ffill()
+    with pytest.raises(ValueError, match="steps of 1 day, and the data of 1 month"):
+        ds.causal.pcmci("a", where=daily.rename(time="valid_time"))
+    with pytest.warns(UserWarning, match="only its values at their stamps"):
+        ds.causal.pcmci("a", where=daily)
+
+
+def test_bounds_beyond_numpy_dates_are_read_quietly_and_missed_in_a_mask(tmp_path):
+    edges = xr.date_range("1600", periods=61, freq="MS", use_cftime=True)
+    values = np.random.default_rng(0).normal(size=(2, 60))
+    made = xr.Dataset({"a": ("time", values[0]), "b": ("time", values[1])})
+    made["bnds"] = ("time", "nv"), np.c_[edges[:-1], edges[1:]]
+    made["time"] = "time", edges[1:], {"bounds": "bnds"}
+    made.time.encoding["units"] = "days since 1600-01-01"
+    made.to_netcdf(tmp_path / "old.nc")
+    with pytest.warns(xr.SerializationWarning):
+        file = xr.open_dataset(tmp_path / "old.nc", cache=False)
+    with file, warnings.catch_warnings(action="error"):
+        cube = xcausal.combine(file).isel(time=slice(1, None)).compute()
+        assert cube.time[0] == edges[1]
+        assert file.causal.pcmci("a", by="time.month").month.size == 12
+        with pytest.warns(UserWarning, match="a month late"):
+            cube.causal.pcmci("a", where=file.b > -1)

@@ -20,6 +20,7 @@ Seconds = NDArray[np.float64]
 _EPOCH = "seconds since 1970-01-01"
 _EPOCH_MONTH = 1970 * 12
 _YEAR = 365.2425 * DAY
+_AQUA = (16, 8)  # the size and phase of its composites
 
 
 @dataclass(frozen=True)
@@ -82,27 +83,44 @@ def read_periods(ds: xr.Dataset, dim: Hashable) -> Periods:
     stamps = time_coordinate(ds, dim).values
     calendar = Calendar(None if stamps.dtype.kind == "M" else stamps[0].calendar)
     declared = bounds_name(ds[dim].variable)
-    bounds = ds.variables.get(declared or f"{dim}_bnds", ds.variables.get(f"{dim}_bounds"))
-    if bounds is not None and bounds.ndim == 2 and is_dated(bounds := bounds.compute()):
-        start, end = np.sort(calendar.seconds(bounds.transpose(dim, ...).values)).T
+    bounds = time_bounds(ds, dim)
+    if bounds is not None:
+        start, end = np.sort(calendar.seconds(bounds)).T
         if (end > start).all():
             middles = xr.Dataset(coords={dim: calendar.dates((start + end) / 2)})
-            return Periods(read_time_axis(middles, dim).step, calendar, start, end)
+            step = read_time_axis(middles, dim).step
+            return Periods(
+                step._replace(phase=_phase(step, calendar.dates(start))), calendar, start, end
+            )
 
     axis = read_time_axis(ds, dim)
+    step = axis.step._replace(phase=_phase_of_stamps(axis.step, stamps, dim))
     order = np.argsort(axis.slots)
     slots = axis.slots - axis.slots.min()
-    origin = _origin(axis.step, calendar, stamps[order], slots[order])
-    edges = _edges(axis.step, calendar, origin, np.arange(slots.max() + 2))
+    origin = _origin(step, calendar, stamps[order], slots[order])
+    edges = _edges(step, calendar, origin, np.arange(slots.max() + 2))
     start, end = edges[slots], edges[slots + 1]
-    lost_bounds = declared and bounds is None and axis.step.unit == "month"
+    lost_bounds = declared and bounds is None and step.unit == "month"
     if lost_bounds and np.array_equal(start, calendar.seconds(stamps)):
         warnings.warn(
             f"The bounds {declared!r} of {dim!r} are absent, so each stamp is taken to start "
             "its period. If it marks the end, as in CESM, pass the Dataset that holds the bounds.",
             stacklevel=2,
         )
-    return Periods(axis.step, calendar, start, end)
+    return Periods(step, calendar, start, end)
+
+
+def time_bounds(ds: xr.Dataset, dim: Hashable) -> NDArray | None:
+    """[step, edge] the dates that bound each step, if the dataset holds them."""
+    name = bounds_name(ds[dim].variable) or f"{dim}_bnds"
+    bounds = ds.variables.get(name, ds.variables.get(f"{dim}_bounds"))
+    if bounds is None or bounds.ndim != 2 or dim not in bounds.dims:
+        return None
+    with warnings.catch_warnings():
+        # On opening the file xarray said that it needs cftime, and says so again for each chunk.
+        warnings.filterwarnings("ignore", "Unable to decode time axis", xr.SerializationWarning)
+        bounds = bounds.compute()
+    return bounds.transpose(dim, ...).values if is_dated(bounds) else None
 
 
 def read_frequency(freq: str) -> tuple[Step, float]:
@@ -148,7 +166,7 @@ def regular_periods(
     if step.unit == "second":
         origin = first - (first - anchor) % step.size
     elif step.unit == "composite":
-        origin = month // 12 * (step.per_year or 1)
+        origin = month // 12 * (step.per_year or 1) - 1
     else:
         origin = month - (month - anchor) % step.size if step.size >= 1 else month / step.size
     spare = (step.per_year or 0) if step.unit == "composite" else 0
@@ -173,6 +191,28 @@ def period_overlap(target: Periods, source: Periods) -> tuple[csr_array, Seconds
     row, column = row[real], column[real]
     shares = csr_array((shared[real] / lengths[row], (row, column)), (lengths.size, count.size))
     return shares, lengths
+
+
+def _phase(step: Step, starts: NDArray) -> float:
+    """The days into January at which composites with these starts begin, if they all agree."""
+    if step.unit != "composite":
+        return 0.0
+    days = np.unique(read_dates(starts).day_of_year % step.size // 1)
+    return float(days[0]) if days.size == 1 else 0.0
+
+
+def _phase_of_stamps(step: Step, stamps: NDArray, dim: Hashable) -> float:
+    """Stamps start their composites, unless they suit the middles or ends of 1 January's."""
+    phase = _phase(step, stamps)
+    if (step.size, phase) == _AQUA:
+        warnings.warn(
+            f"{dim!r} has no bounds and is stamped on days 9, 25, ... of the year, which are taken "
+            "to start 16-day composites, as in MODIS Aqua. If they mark the middles of composites "
+            "from 1 January, subtract 8 days from them.",
+            stacklevel=2,
+        )
+        return phase
+    return 0.0 if phase in (step.size // 2, (step.size - 1) // 2, step.size - 1) else phase
 
 
 def _origin(step: Step, calendar: Calendar, stamps: NDArray, slots: NDArray[np.int64]) -> float:
@@ -202,7 +242,7 @@ def _edges(step: Step, calendar: Calendar, origin: float, count: NDArray[np.int6
         return origin + count * step.size
     if step.unit == "composite":
         year, part = np.divmod(round(origin) + count, round(step.per_year or 1))
-        return calendar.month_start(year * 12) + part * step.size * DAY
+        return calendar.month_start(year * 12) + (part * step.size + step.phase) * DAY
     if step.size >= 1:
         return calendar.month_start(round(origin) + count * round(step.size))
     parts = round(1 / step.size)

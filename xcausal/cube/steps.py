@@ -35,13 +35,14 @@ class Step(NamedTuple):
     """A regular step.
 
     ``"month"`` steps are multiples or parts of calendar months. ``"composite"`` steps are
-    ``size`` days long and restart each January. ``"second"`` steps are of fixed length.
-    ``"number"`` steps have no calendar.
+    ``size`` days long and restart ``phase`` days into each January. ``"second"`` steps are of
+    fixed length. ``"number"`` steps have no calendar.
     """
 
     unit: Literal["month", "composite", "second", "number"]
     size: float
     per_year: float | None
+    phase: float = 0.0
 
     @property
     def per_day(self) -> float | None:
