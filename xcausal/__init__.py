@@ -6,6 +6,7 @@ from xcausal.cube.combine import combine
 from xcausal.cube.cycles import Anomalies
 from xcausal.cube.growing import growing_season
 from xcausal.cube.windows import windows
+from xcausal.engine import notice  # noqa: F401 (listens for compiling)
 from xcausal.methods.anomalies import anomalies
 from xcausal.methods.ccf import ccf
 from xcausal.methods.ccm import ccm
