@@ -155,6 +155,16 @@ def test_the_graph_of_a_fine_globe_holds_no_data():
     assert len(pickle.dumps(res.status.data.dask)) < 500_000
 
 
+def test_the_estimate_of_a_selection_counts_the_blocks_that_run(monkeypatch):
+    monkeypatch.setattr(graph, "cells_per_block", lambda *_: 3 * 36)
+    lazy = analyse(GLOBE.chunk(lat=3))
+    part = lazy.isel(lat=slice(2, 4), lon=slice(5)).causal.estimate()
+    assert (part.cells, part.cells_run, part.blocks) == (10, 2 * 3 * 36, 2)
+    assert "10 selected, from blocks of 216" in repr(part)
+    one = xcausal.compare(a=lazy, b=lazy).isel(lat=0, lon=0).causal.estimate()
+    assert (one.cells, one.cells_run, one.blocks) == (1, 3 * 36, 1)
+
+
 def test_the_estimate_reports_the_size_of_the_run(expected):
     estimate = analyse(GLOBE.chunk(lat=3)).causal.estimate()
     assert estimate.cells == 18 * 36
