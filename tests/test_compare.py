@@ -13,6 +13,7 @@ from xcausal.methods.granger import granger
 from xcausal.plot import Plots
 from xcausal.results.compare import NO_MAJORITY, agreement, compare, split_methods
 from xcausal.results.export import to_dataframe
+from xcausal.results.guarded import guarded
 from xcausal.results.summary import summary
 from xcausal.results.threshold import threshold
 from xcausal.synthetic import vegetation
@@ -81,7 +82,8 @@ def test_stays_lazy_and_survives_saving(globe, comparison, tmp_path, suffix):
     with dask.config.set(scheduler=refuse):
         lazy = compare(**run(chunked))
         agreement(lazy)
-    xr.testing.assert_identical(save(lazy, tmp_path / f"all.{suffix}").compute(), comparison)
+    reopened = guarded(save(lazy, tmp_path / f"all.{suffix}"))
+    xr.testing.assert_identical(reopened.compute(), comparison)
 
 
 def test_agreement_counts_votes(comparison):
@@ -151,3 +153,15 @@ def test_unlike_results_are_refused(globe, results, comparison):
         compare(first=first)
     with pytest.raises(ValueError, match="beside others first"):
         Plots(first).agreement_map()
+
+
+def test_method_as_a_keyword_of_sel_is_refused_with_the_call_that_works(comparison, results):
+    parts = comparison.isel(lat=[1, 2]), comparison.sel(lag=1).compute(), comparison[["status"]]
+    for data in (comparison, *parts, comparison.dominant_driver, threshold(comparison, alpha=0.01)):
+        with pytest.raises(ValueError, match=r"\.sel\({'method': 'ccf'}\)"):
+            data.sel(method="ccf")
+    assert "lat" not in comparison.sel(lat=1, method="nearest").dims
+    one = comparison.status.sel({"method": "ccf"}, drop=True)
+    xr.testing.assert_equal(one, results["ccf"].status)
+    with pytest.raises(ValueError, match=r"\.sel\({'method': \.\.\.}\)"):
+        Plots(comparison).maps()

@@ -108,3 +108,9 @@ def test_refusals():
         to_tigramite(made_result(LINKS, target="ndvi"))
     with pytest.raises(ValueError, match=r"\.sel\(lat=\.\.\., lon=\.\.\.\)"):
         to_networkx(made_result(LINKS, grid([0, 1], [0, 1])))
+
+
+def test_a_pvalue_too_small_to_store_is_a_bound_and_not_zero():
+    result = made_result([("rad", "ndvi", lag, 0.9) for lag in (1, 2, 3)])
+    result["pvalue"].loc[{"cause": "rad", "effect": "ndvi", "lag": [1, 2, 3]}] = [0, 1e-45, 1e-30]
+    np.testing.assert_allclose(to_dataframe(result)["pvalue"], [1e-37, 1e-37, 1e-30], rtol=1e-6)

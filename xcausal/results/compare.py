@@ -10,6 +10,7 @@ import xarray as xr
 from xcausal.arguments import listing
 from xcausal.kernels.flags import NO_DRIVER, Status
 from xcausal.results import schema
+from xcausal.results.guarded import guarded
 from xcausal.results.schema import LINK_DIMS, OUTPUTS, Output, parameters
 from xcausal.results.significance import REVERSE_PVALUE
 
@@ -35,7 +36,7 @@ def compare(**results: xr.Dataset) -> xr.Dataset:
     Notes
     -----
     Select with ``.sel({"method": "ccf"})``. In ``.sel(method="ccf")`` xarray takes ``method`` for
-    its own argument, and selects nothing.
+    its own argument: that is an error here, and selects nothing in a reopened file.
 
     Examples
     --------
@@ -86,7 +87,8 @@ def stack_methods(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
         "compared": {name: _describe(result) for name, result in results.items()},
     }
     attrs = schema.result_attrs("comparison", record, first.attrs["time_step"])
-    return xr.Dataset(variables, coords.assign(method=np.array(list(results), object)), attrs)
+    coords = coords.assign(method=np.array(list(results), object))
+    return guarded(xr.Dataset(variables, coords, attrs))
 
 
 def is_comparison(result: xr.Dataset) -> bool:

@@ -18,6 +18,8 @@ from xcausal.results.schema import LINK_DIMS
 if TYPE_CHECKING:
     import networkx
 
+# Just above where float32 loses its digits, and then reads as an impossible 0.
+_LEAST_PVALUE = np.float32(1e-37)
 # Links held in memory at once while a table is gathered.
 _SLAB_LINKS = 4_000_000
 _TIGRAMITE_MARKS = {
@@ -37,7 +39,8 @@ def to_dataframe(result: xr.Dataset) -> pd.DataFrame:
         The cell's coordinates, ``cause``, ``effect``, ``lag``, ``kind``, ``strength`` and
         ``pvalue``, with intervals and ``link_frequency`` where the result has them. A lag-0 link
         appears once. Its ``kind`` is "directed", "undirected" or "conflict"; or "reversed" if it
-        points from ``effect`` to a ``cause`` that is not among the result's effects.
+        points from ``effect`` to a ``cause`` that is not among the result's effects. A
+        ``pvalue`` of 1e-37 means that or less, since results hold single precision.
     """
     links = link_arrays(result)
     dims = links["link"].dims
@@ -53,6 +56,8 @@ def to_dataframe(result: xr.Dataset) -> pd.DataFrame:
         name: np.broadcast_to(label.isel(rows, missing_dims="ignore").values, len(found))
         for name, label in _labels(links).items()
     }
+    if "pvalue" in found:
+        found["pvalue"] = found["pvalue"].clip(lower=_LEAST_PVALUE)
     kinds = {kind.value: kind.name.lower() for kind in Link}
     return pd.DataFrame({**columns, "kind": found.pop("link").map(kinds), **found})
 

@@ -33,6 +33,8 @@ def one_cell(result: xr.Dataset, purpose: str, keep: Collection[Hashable] = ()) 
         counts = " and ".join(f"{result.sizes[dim]} along {dim!r}" for dim in many)
         labelled = all(dim in result.indexes for dim in many)
         choice = ", ".join(f"{dim}=..." for dim in many)
+        if "method" in many:  # a keyword of .sel itself
+            choice = "{" + ", ".join(f"{dim!r}: ..." for dim in many) + "}"
         raise ValueError(
             f"{purpose} takes one analysis at a time, but the result has {counts}. "
             f"Choose one with .{'sel' if labelled else 'isel'}({choice})."
