@@ -11,6 +11,7 @@ import xcausal
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ["XCAUSAL_DATA"])
 DATA_CELL = re.compile(r'^# %% tags=\["data"\]\n.*?(?=^# %%)', re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 IMPORTS = "import pandas as pd, xarray as xr, shapely\n"
 
 # For each notebook: the figures to keep, and its real data, if there are any.
@@ -68,6 +69,11 @@ def save(figure: plt.Figure, name: str) -> None:
 if __name__ == "__main__":
     globe = xcausal.synthetic.vegetation(resolution=1, lazy=False)
     save(globe.causal.pcmci("ndvi", where=globe.temp > 0).causal.plot.driver_map(), "driver_map")
+    # The graphs that the page on comparing methods draws.
+    page = (ROOT / "docs" / "comparing.md").read_text(encoding="utf-8")
+    (block,) = (code for code in BLOCK.findall(page) if "snowmelt()" in code)
+    exec(block, {"xcausal": xcausal})
+    save(plt.gcf(), "method-graphs")
     for notebook, (figures, real) in NOTEBOOKS.items():
         source = (ROOT / "examples" / f"{notebook}.py").read_text(encoding="utf-8")
         names = {"DATA": DATA}

@@ -3,11 +3,13 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import shapely
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from tests.made_results import made_result, only, sites, with_intervals
-from xcausal.kernels.flags import Link
+from tests.made_results import grid, made_result, only, sites, with_intervals
+from xcausal.kernels.flags import Link, Status
 from xcausal.plot import Plots, style
+from xcausal.plot.names import heading
 
 LINKS = [
     ("precip", "ndvi", 1, 0.2),
@@ -127,3 +129,56 @@ def test_odd_names_selections_and_empty_cells_draw(plot):
 def test_several_cells_need_a_choice():
     with pytest.raises(ValueError, match=r"\.sel\(site=\.\.\.\).*hue="):
         Plots(made_result(LINKS, THREE_SITES)).strengths()
+
+
+@pytest.mark.parametrize("target", ["x0", None])
+def test_heads_that_enter_one_node_do_not_overlap(target):
+    names = [f"x{k}" for k in range(12)]
+    links = [(name, "x0", 1, 0.5) for name in names[1:]]
+    ax, _ = Plots(made_result(links, THREE_SITES, names, target)).graph().axes
+    ax.figure.canvas.draw()
+    shapes = [shapely.Polygon(a.get_path().to_polygons()[0]).buffer(0) for a in drawn(ax).values()]
+    assert len(shapes) == 11
+    assert shapely.union_all(shapes).area == pytest.approx(sum(shapely.area(shapes)), rel=1e-3)
+    discs = [shapely.Point(d.center).buffer(d.radius) for d in drawn(ax, Circle).values()]
+    assert max(shapely.distance(shapes, discs[0])) < 0.45
+    assert not shapely.union_all(shapes).intersects(shapely.union_all(discs))
+
+
+@pytest.mark.parametrize("plot", ["graph", "time_series_graph", "lag_functions", "strengths"])
+def test_the_figure_of_one_site_bears_its_name(plot):
+    result = made_result(LINKS, THREE_SITES, target="ndvi")
+    for one in (result.sel(site="B"), result.sel(site=["B"])):
+        assert getattr(Plots(one), plot)().get_suptitle() == "B"
+
+
+def test_titles_name_the_place_and_the_analysis():
+    cells = grid([-35.5, 0], [10, 305], month=[4, 8])
+    result = made_result(LINKS, cells, label_dims=["month"])
+    assert heading(result.sel(lat=-35.5, lon=305, month=8)) == "35.5°S, 55°W, month = 8"
+    assert heading(result) == ""
+    numbered = sites([0, 1], [0, 1], name=["Inn", "Aare"]).assign_coords(site=[7, 9])
+    figure = Plots(made_result(LINKS, numbered)).graph(col="site")
+    assert [ax.get_title() for ax in figure.axes[:2]] == ["Inn", "Aare"]
+
+
+@pytest.mark.parametrize(("backend", "left_open"), [("inline", False), ("agg", True)])
+def test_a_figure_shown_as_a_cells_value_does_not_follow_again(monkeypatch, backend, left_open):
+    figure = Plots(made_result(LINKS)).graph()
+    monkeypatch.setattr(plt, "get_backend", lambda: backend)
+    assert plt.get_fignums()
+    assert figure._repr_mimebundle_(include=None, exclude=None) is None
+    assert bool(plt.get_fignums()) == left_open
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"), [(Status.NO_DATA, "no data"), (Status.CONSTANT, "untested")]
+)
+def test_an_empty_graph_says_why(status, reason):
+    ax, _ = Plots(made_result(status=status)).graph().axes
+    assert reason in [text.get_text() for text in ax.texts]
+
+
+def test_calling_plot_itself_lists_the_figures():
+    with pytest.raises(TypeError, match=r"offers agreement_map\(\), .* graph\(\)"):
+        made_result().causal.plot()

@@ -173,6 +173,28 @@ def test_maps_show_sign_lag_and_untested_drivers():
     assert (strength_bar.get_xlabel(), lag_bar.get_xlabel()) == ("maximum MCI", "lag (months)")
 
 
+def test_sites_are_named_clear_of_each_other():
+    cells = sites([0, 0.1, 0.2, 9], [0, 0, 0.1, 5], name=["one", "two", "three", "four"])
+    (ax,) = Plots(rain_in(True, cells.assign_coords(site=range(4)))).driver_map().axes
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.texts] == ["one", "two", "three", "four"]
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 4
+    assert boxes[3].padded(12).contains(*ax.transData.transform((9 - 4.5, 5)))
+
+
+def test_many_drivers_form_a_grid_whose_longitudes_stay_apart():
+    names = [f"x{k}" for k in range(6)]
+    result = made_result([], grid(np.arange(8, 24, 0.5), np.arange(102, 111, 0.5)), names, "x0")
+    figure = Plots(result).maps()
+    figure.canvas.draw()
+    assert figure.axes[0].get_gridspec().get_geometry() == (2, 6)
+    labels = [text for lines in figure.findobj(Gridliner) for text in lines.bottom_label_artists]
+    boxes = [text.get_window_extent().padded(3) for text in labels if text.get_visible()]
+    assert len(boxes) >= 6
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
 def test_unsigned_strengths_get_a_scale_from_zero():
     links = [("rad", "ndvi", 1, 2.5)]
     result = made_result(links, grid([0, 1], [0, 1]), method="transfer_entropy")

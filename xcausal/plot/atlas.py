@@ -14,9 +14,12 @@ from numpy.typing import NDArray
 
 from xcausal.kernels.flags import Status
 from xcausal.plot.geometry import Grid, Places, find_geometry
+from xcausal.plot.names import heading
 from xcausal.plot.panels import Facets, Layout, lay_out, open_panels
 from xcausal.plot.style import INK, add_legend
 from xcausal.results.reading import one_cell
+
+_NARROWEST = 1.5  # inches, for which a tall map may grow taller
 
 
 class Blank(Enum):
@@ -36,6 +39,7 @@ class Atlas:
         geometry: Grid | Places,
         layout: Layout,
         margin: tuple[float, float],
+        heading: str,
         ax: Axes | None = None,
     ) -> None:
         if ax is not None and not isinstance(ax, GeoAxes):
@@ -46,11 +50,15 @@ class Atlas:
         self._dims, self._layout = geometry.dims, layout
         self._view = view = geometry.view(None if ax is None else ax.projection)
         most = 6.5 if len(layout.titles) == 1 else 4.0 if layout.columns < 3 else 3.0
-        width = min(most, 0.7 * most / view.aspect)
+        width = min(most, max(0.7 * most / view.aspect, min(_NARROWEST, most / view.aspect)))
         size = (width, width * view.aspect)
-        self.figure, self.axes = open_panels(layout, size, margin, ax, projection=view.projection)
+        self.figure, self.axes = open_panels(
+            layout, size, margin, ax, heading, projection=view.projection
+        )
         self._legend_owner = self.figure if ax is None else ax
-        self._paint = geometry.painter(view, width if ax is None else ax.bbox.width / ax.figure.dpi)
+        if ax is not None:
+            width = min(ax.bbox.width, ax.bbox.height / view.aspect) / ax.figure.dpi
+        self._paint, self.inches = geometry.painter(view, width), width
         self._blanks: set[Blank] = set()
 
     def flat(self, values: xr.Variable) -> NDArray[np.generic]:
@@ -81,7 +89,8 @@ class Atlas:
                 left = left & ~here
         self._paint(self.axes[panel], painted)
         columns = self._layout.columns
-        self._view.frame(self.axes[panel], panel % columns == 0, panel + columns >= len(self.axes))
+        edges = panel % columns == 0, panel + columns >= len(self.axes)
+        self._view.frame(self.axes[panel], self.inches, *edges)
 
     def add_legend(self, colours: Mapping[str, str], title: str | None = None) -> None:
         """Explain the given colours, and the kinds of blank cell that were drawn."""
@@ -117,7 +126,7 @@ def category_map(
     except ValueError as error:
         raise ValueError(f"{error} Or make panels with col= or row=.") from None
 
-    atlas = Atlas(geometry, layout, (0.6, 1.0), ax)
+    atlas = Atlas(geometry, layout, (0.6, 1.0), heading(result, [*geometry.dims, *facets.dims]), ax)
     for panel, selection in enumerate(layout.selections):
         part = {name: fields.variables[name].isel(selection) for name in fields.data_vars}
         flat = atlas.flat(part["codes"])

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from xcausal.plot import style
+from xcausal.plot.names import heading
 from xcausal.plot.panels import open_panels, untitled
 from xcausal.results import schema
 from xcausal.results.reading import one_cell
@@ -22,7 +23,7 @@ _CURVES = ("convergence", "convergence_std", "library_size")
 def convergence(result: xr.Dataset, ax: Axes | None = None) -> Figure:
     """A curve per tested pair of one cell, at its dominant lag, or else at its best."""
     pairs = _chosen_links(result)
-    figure, (panel,) = open_panels(untitled(), (4.8, 2.8), (0.8, 1.2), ax)
+    figure, (panel,) = open_panels(untitled(), (4.8, 2.8), (0.8, 1.2), ax, heading(result))
     entries: dict[str, Artist] = {}
     for (label, link), colour in zip(pairs.items(), style.line_colours(len(pairs)), strict=True):
         mean, spread, size = (link[name].values for name in _CURVES)

@@ -14,7 +14,9 @@ from matplotlib.path import Path
 from numpy.typing import NDArray
 
 from xcausal.coordinates import find_lat_lon
+from xcausal.plot.captions import write_names
 from xcausal.plot.grids import OUTSIDE, Axis, CurvilinearGrid, Floats, RectilinearGrid
+from xcausal.plot.names import place_names
 from xcausal.plot.style import INK
 from xcausal.plot.view import View
 
@@ -62,6 +64,7 @@ class Places(NamedTuple):
     lon: Floats
     lat: Floats
     outlines: NDArray[np.object_]
+    names: list[str]  # empty where they have none
 
     def view(self, projection: ccrs.Projection | None) -> View:
         """A view of all places and their surroundings."""
@@ -74,7 +77,10 @@ class Places(NamedTuple):
         is_point = np.array([path is None for path in paths])
         # Small basins go on top of those that contain them.
         filled = [i for i in np.argsort(-shapely.area(self.outlines)) if not is_point[i]]
-        points = view.project(self.lon, self.lat)[is_point]
+        centres = view.project(self.lon, self.lat)
+        points = centres[is_point]
+        left, right, bottom, top = view.extent
+        shares = (centres - [left, bottom]) / [right - left, top - bottom]
         size = np.clip(500 * inches / max(len(points), 1), 3, 45)
 
         def paint(ax: GeoAxes, colours: NDArray[np.uint8]) -> None:
@@ -83,6 +89,7 @@ class Places(NamedTuple):
             ax.add_collection(shapes, autolim=False)
             dots = ax.scatter(*points.T, s=size, c=colours[is_point] / 255, zorder=3)
             dots.set(edgecolor=INK, linewidth=size / 90, rasterized=len(points) > 5000)
+            write_names(ax, self.names, shares, (inches, inches * view.aspect))
 
         return paint
 
@@ -111,7 +118,7 @@ def find_geometry(result: xr.Dataset) -> Grid | Places:
     if "outline" in result.variables:
         texts = result.variables["outline"].set_dims(sizes).values.ravel()
         outlines = shapely.from_wkt([t if isinstance(t, str) and t else None for t in texts])
-    return Places(dims, lons.ravel(), lats.ravel(), outlines)
+    return Places(dims, lons.ravel(), lats.ravel(), outlines, place_names(result, dims))
 
 
 def _mapped_grid(result: xr.Dataset) -> Grid | None:

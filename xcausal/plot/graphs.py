@@ -1,5 +1,6 @@
 """The process graph and the time-series graph of a result."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from xcausal.kernels.flags import Link
+from xcausal.kernels.flags import Link, Status
 from xcausal.plot import style
-from xcausal.plot.diagram import Arrow, Node, bounds, draw_diagram, ring
+from xcausal.plot.diagram import Arrow, Node, bounds, draw_diagram, fan, ring
+from xcausal.plot.names import heading
 from xcausal.plot.panels import Facets, lay_out, open_panels, untitled
 from xcausal.results import schema
 from xcausal.results.compare import is_comparison, split_methods
@@ -21,6 +23,8 @@ from xcausal.results.wording import lag_unit
 
 _END_MARKS = {Link.UNDIRECTED: "o", Link.CONFLICT: "x"}
 _MOST_LAGS = 4
+_ROOMY = 7  # variables
+_MOST_ON_RING = 4  # variables, before a single effect moves to the middle
 
 
 class Edge(NamedTuple):
@@ -47,7 +51,7 @@ def process_graph(
         raise ValueError(f"min_share={min_share} must lie between 0 and 1, such as 0.25.")
     links = link_arrays(result)
     layout = lay_out(links, facets, schema.cell_dims(links))
-    links = links[["link", "strength"]].compute()
+    links = links[["link", "strength", "status"]].compute()
     parts = [links.isel(selection) for selection in layout.selections]
     analysed = [int((part["link"].values > Link.UNTESTED).any((0, 1, 2)).sum()) for part in parts]
     panels = [
@@ -69,22 +73,32 @@ def process_graph(
         for method, group in zip(methods, groups, strict=True)
     ]
 
-    nodes = ring(variable_names(links), max(map(len, panels)))
+    names, crowd = variable_names(links), max(map(len, panels))
+    heads = [Counter(edge.effect for edge in edges) for edges in panels]
+    busiest = max((count for panel in heads for count in panel.values()), default=0)
+    if links.sizes["effect"] == 1 and len(names) > _MOST_ON_RING:
+        nodes, flatten = fan(links["effect"].item(), names), 1.0
+    else:
+        nodes = ring(names, crowd, busiest)
+        # Among many nodes, a full bend would carry an arrow through the one that it passes.
+        flatten = min(1.0, (_ROOMY / len(names)) ** 2)
     natural = np.ptp(bounds(nodes), axis=0)
     width, height = natural * (max(1.2, 3.6 / natural.max()) if len(panels) == 1 else 1.0)
     bars_below = len(methods) > 1 and facets.col == "method"
     margin = (0.3, 0.7 + 0.6 * -(-len(methods) // layout.columns)) if bars_below else (1.0, 0.7)
-    figure, axes = open_panels(layout, (width, height), margin, ax)
-    for panel, edges, count, owner in zip(axes, panels, analysed, owners, strict=True):
+    figure, axes = open_panels(layout, (width, height), margin, ax, heading(result, facets.dims))
+    for panel, part, edges, count, owner in zip(axes, parts, panels, analysed, owners, strict=True):
         coloured, arrows, scale = dict(nodes), [], scales[owner]
         for edge in edges:
             if edge.cause == edge.effect:
                 coloured[edge.cause] = nodes[edge.cause]._replace(colour=_colour(edge, scale))
             else:
-                arrows.append(_arrow(edge, scale)._replace(width=_width(edge.cells, most)))
-        draw_diagram(panel, coloured, arrows)
+                arrow, width = _arrow(edge, scale), _width(edge.cells, most)
+                arrows.append(arrow._replace(width=width, bend=arrow.bend * flatten))
+        draw_diagram(panel, coloured, arrows, spread=True)
         if not count:
-            panel.text(0, 0, "untested", ha="center", va="center", fontsize=style.FONT_SIZE)
+            reason = "no data" if (part["status"] == Status.NO_DATA).all() else "untested"
+            panel.text(0, 0, reason, ha="center", va="center", fontsize=style.FONT_SIZE)
 
     entries = _kind_entries(shown)
     if most > 1:
@@ -129,7 +143,7 @@ def time_series_graph(result: xr.Dataset, vmax: float | None, ax: Axes | None) -
                 arrows.append(arrow._replace(width=1.2, alpha=0.3) if step else arrow)
 
     width, height = np.ptp(bounds(nodes), axis=0)
-    figure, (panel,) = open_panels(untitled(), (width, height), (2.0, 1.0), ax)
+    figure, (panel,) = open_panels(untitled(), (width, height), (2.0, 1.0), ax, heading(result))
     draw_diagram(panel, nodes, sorted(arrows, key=lambda arrow: arrow.alpha))
     times = [f"t{step:+d}".replace("-", "−") if step else "t" for step in steps]
     panel.set_xticks(np.array(steps) * across, times)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from xcausal.kernels.flags import Link
 from xcausal.plot import style
-from xcausal.plot.panels import check_dimension, labels_along, open_panels, untitled
+from xcausal.plot.names import heading, labels_along
+from xcausal.plot.panels import check_dimension, open_panels, untitled
 from xcausal.results import schema
 from xcausal.results.reading import distinct_links, link_arrays, one_cell
 
@@ -27,7 +28,9 @@ def lag_functions(result: xr.Dataset, hue: str | None) -> Figure:
     columns = effects.size if effects.size > 1 else min(causes.size, 3 if causes.size != 4 else 2)
     pairs = list(np.ndindex(causes.size, effects.size))
     size = (2.6, 1.9) if columns < 4 else (1.6, 1.2)
-    figure, axes = open_panels(untitled(len(pairs), columns), size, (0.8, 1.0))
+    figure, axes = open_panels(
+        untitled(len(pairs), columns), size, (0.8, 1.0), heading=heading(result, [hue])
+    )
     fields = {name: links[name].values for name in links.data_vars}
     extremes = np.r_[0, *(fields[name].ravel() for name in fields if name != "link")]
     low, high = np.nanmin(extremes), np.nanmax(extremes)
@@ -80,7 +83,7 @@ def strengths(result: xr.Dataset, hue: str | None, self_links: bool, ax: Axes | 
     ]
     size = (4.2, max(1.2, lag.size * (0.14 + 0.07 * len(series))))
     margin = (0.8 + 0.07 * max(map(len, names), default=0), 1.1)
-    figure, (panel,) = open_panels(untitled(), size, margin, ax)
+    figure, (panel,) = open_panels(untitled(), size, margin, ax, heading(result, [hue]))
 
     rows = np.arange(lag.size)
     for k, (colour, marker) in enumerate(series.values()):

@@ -11,13 +11,17 @@ from xcausal.kernels.flags import Status
 from xcausal.plot import style
 from xcausal.plot.atlas import Atlas, category_map
 from xcausal.plot.geometry import find_geometry
+from xcausal.plot.names import heading
 from xcausal.plot.panels import Facets, untitled
 from xcausal.results import schema
 from xcausal.results.reading import drivers_tested, one_cell
 
+_MOST_ROWS = 3
+_TITLE_LETTERS = 11  # to the inch
+
 
 def strength_and_lag_maps(result: xr.Dataset, effect: str | None, vmax: float | None) -> Figure:
-    """A row per driver, with its maximum strength beside that link's lag."""
+    """A pair of maps per driver: its maximum strength beside that link's lag."""
     geometry = find_geometry(result)
     maps = _keep(one_effect(result, effect), "max_strength", "dominant_lag")
     maps = one_cell(maps, "maps()", keep=geometry.dims)
@@ -33,30 +37,45 @@ def strength_and_lag_maps(result: xr.Dataset, effect: str | None, vmax: float | 
         "max_strength": style.strength_scale(result, maps["max_strength"].values, vmax, 0.99),
         "dominant_lag": style.lag_scale(first, last),
     }
-    atlas = Atlas(geometry, untitled(2 * len(drivers), 2), (0.7, 1.3 + 0.25 * len(drivers)))
-    for row, driver in enumerate(drivers):
-        pair = maps.isel(cause=row)
+    across = _pairs_across(len(drivers), geometry.view(None).aspect)
+    rows = -(-len(drivers) // across)
+    layout = untitled(2 * len(drivers), 2 * across)
+    atlas = Atlas(geometry, layout, (0.7, 1.3 + 0.25 * rows), heading(result, geometry.dims))
+    letters = int(2 * atlas.inches * _TITLE_LETTERS)
+    for place, driver in enumerate(drivers):
+        pair = maps.isel(cause=place)
         status = pair["status"].variable
         tested = status <= Status.PARTIAL
         if "pair_pvalue" in pair:
             tested = tested & pair["pair_pvalue"].variable.notnull()
-        for panel, (name, scale) in enumerate(scales.items(), start=2 * row):
+        for panel, (name, scale) in enumerate(scales.items(), start=2 * place):
             values = atlas.flat(pair[name].variable)
             has_value = np.isfinite(values)
             colours = np.zeros((values.size, 4))
             colours[has_value] = scale(values[has_value])
             atlas.draw(panel, colours, has_value, tested, status)
-        title = style.literal(f"{driver} → {effect}")
-        atlas.axes[2 * row].set_title(title, loc="left", y=1, fontsize=style.FONT_SIZE + 1)
+        title = style.literal(style.wrapped(f"{driver} → {effect}", letters))
+        atlas.axes[2 * place].set_title(title, loc="left", y=1, fontsize=style.FONT_SIZE + 1)
 
-    below = {"location": "bottom", "shrink": 0.8, "aspect": 25, "pad": 0.04 / len(drivers)}
+    below = {"location": "bottom", "shrink": 0.8, "aspect": 25, "pad": 0.04 / rows}
     label = style.quantity_label(maps["max_strength"])
-    style.add_colour_bar(scales["max_strength"], atlas.axes[::2], label, **below)
+    style.add_colour_bar(scales["max_strength"], atlas.axes[:: layout.columns], label, **below)
     ticks = MaxNLocator(12, integer=True, min_n_ticks=1)
     label = style.lag_label(result)
-    style.add_colour_bar(scales["dominant_lag"], atlas.axes[1::2], label, ticks=ticks, **below)
+    style.add_colour_bar(
+        scales["dominant_lag"], atlas.axes[1 :: layout.columns], label, ticks=ticks, **below
+    )
+    for ax in atlas.axes:
+        ax.set_anchor("S")  # as a colour bar does to those above it, or rows would be uneven
     atlas.add_legend({})
     return atlas.figure
+
+
+def _pairs_across(drivers: int, aspect: float) -> int:
+    """How many drivers stand side by side, so that a long list makes a page and not a strip."""
+    if drivers <= _MOST_ROWS:
+        return 1
+    return int(np.clip(round(np.sqrt(drivers * aspect)), 1, 4))
 
 
 def driver_map(result: xr.Dataset, effect: str | None, facets: Facets, ax: Axes | None) -> Figure:

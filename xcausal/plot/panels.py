@@ -1,16 +1,17 @@
 """Spreading dimensions of a result over the panels of a figure."""
 
+import functools
 from collections.abc import Collection, Hashable
 from itertools import product
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
-import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from xcausal.arguments import check_choice, check_count
+from xcausal.plot.names import labels_along
 from xcausal.plot.style import FONT_SIZE, literal
 from xcausal.results.compare import is_comparison
 
@@ -79,41 +80,49 @@ def check_dimension(argument: str, dim: str | None, available: Collection[str]) 
     check_choice(argument, dim, available)
 
 
-def labels_along(data: xr.Dataset, dim: str) -> list[str]:
-    """A dimension's labels as text. Numbers come with the dimension's name."""
-    index = data.get_index(dim)
-    if pd.api.types.is_float_dtype(index.dtype):
-        return [f"{dim} = {label:g}" for label in index]
-    if pd.api.types.is_numeric_dtype(index.dtype):
-        return [f"{dim} = {label}" for label in index]
-    return [str(label).removesuffix(" 00:00:00") for label in index]
-
-
 def open_panels(
     layout: Layout,
     size: tuple[float, float],
     margin: tuple[float, float],
     ax: Axes | None = None,
+    heading: str = "",
     **subplot: Any,
 ) -> tuple[Figure, list[Axes]]:
-    """Titled axes of ``size`` inches each, in a figure with ``margin`` to spare; or just ``ax``."""
+    """Titled axes of ``size`` inches each, in a figure with ``margin`` to spare; or just ``ax``.
+
+    The ``heading`` stands over the figure, or over ``ax``.
+    """
     count, columns = len(layout.titles), layout.columns
+    titles = layout.titles
     if ax is None:
         rows = -(-count // columns)
         height = size[1] + (0.3 if any(layout.titles) else 0)
-        inches = (max(columns * size[0] + margin[0], _LEAST_WIDTH), rows * height + margin[1])
+        inches = (
+            max(columns * size[0] + margin[0], _LEAST_WIDTH),
+            rows * height + margin[1] + 0.25 * bool(heading),
+        )
         figure = plt.figure(figsize=inches, layout="compressed")
+        if heading:
+            figure.suptitle(literal(heading), fontsize=FONT_SIZE + 1, fontweight="bold", wrap=True)
         grid = figure.add_gridspec(rows, columns)
         axes = [figure.add_subplot(grid[place], **subplot) for place in range(count)]
     elif count > 1:
         raise ValueError("ax= holds one panel. Leave it out, or leave out col= and row=.")
     else:
         figure, axes = ax.figure.figure, [ax]
-    for panel, title in zip(axes, layout.titles, strict=True):
+        titles = [titles[0] or ("" if ax.get_title() else heading)]
+    vars(figure)["_repr_mimebundle_"] = functools.partial(_shown_once, figure)
+    for panel, title in zip(axes, titles, strict=True):
         if title:
             # A fixed height spares matplotlib a search that fails beside hidden map labels.
             panel.set_title(literal(title), fontsize=FONT_SIZE + 1, y=1)
     return figure, axes
+
+
+def _shown_once(figure: Figure, **_: object) -> None:
+    """IPython calls this to show a cell's value; left open, the figure would follow again."""
+    if plt.get_backend().endswith("inline"):
+        plt.close(figure)
 
 
 def untitled(count: int = 1, columns: int = 1) -> Layout:

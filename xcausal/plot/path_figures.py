@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from xcausal.kernels.flags import NO_DRIVER
 from xcausal.plot import style
 from xcausal.plot.diagram import Arrow, Node, bounds, draw_diagram
+from xcausal.plot.names import heading
 from xcausal.plot.panels import MAX_PANELS, open_panels, untitled
 from xcausal.results.path_outputs import Identification, Structure
 from xcausal.results.schema import LINK_DIMS, parameters
@@ -65,7 +66,7 @@ def path_diagram(cell: xr.Dataset, ax: Axes | None) -> Figure:
         arrows.append(link._replace(ends="o", label=f"r = {link.label}"))
 
     width, height = np.ptp(bounds(nodes), axis=0)
-    figure, (ax,) = open_panels(untitled(), (width, height), (0.9, 0.8), ax)
+    figure, (ax,) = open_panels(untitled(), (width, height), (0.9, 0.8), ax, heading(cell))
     draw_diagram(ax, nodes, arrows)
     ax.set_title(style.literal(title), fontsize=style.FONT_SIZE)
     return figure
@@ -91,7 +92,7 @@ def effect_functions(cell: xr.Dataset) -> Figure:
         raise ValueError(f"That makes more than {MAX_PANELS} panels. Select fewer pairs first.")
     titles = [f"{cause} → {effect}" for cause in causes for effect in effects]
     layout = untitled(len(titles), len(effects))._replace(titles=titles)
-    figure, axes = open_panels(layout, (1.9, 1.2), (0.6, 0.9))
+    figure, axes = open_panels(layout, (1.9, 1.2), (0.6, 0.9), heading=heading(cell))
     kinds = [kind for kind in ("total", "mediated", "direct") if f"{kind}_effect" in cell]
     colours = dict(zip(("total", "direct", "mediated"), style.line_colours(3), strict=True))
     for ax, (cause, effect) in zip(axes, np.ndindex(len(causes), len(effects)), strict=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import xarray as xr
 
@@ -25,8 +25,16 @@ class Plots(PathPlots):
         refuse_empty(result)
         self._result = result
 
+    def __repr__(self) -> str:
+        offered = ", ".join(f"{name}()" for name in dir(self) if not name.startswith("_"))
+        return f"res.causal.plot offers {offered}"
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        """Unlike xarray's ``plot``, this has no default figure."""
+        raise TypeError(f"Choose a figure, as in res.causal.plot.driver_map(). {self!r}.")
+
     def maps(self, effect: str | None = None, *, vmax: float | None = None) -> Figure:
-        """Map each driver's maximum strength and its lag, a row per driver.
+        """Map each driver's maximum strength beside its lag. Many drivers form a grid.
 
         Parameters
         ----------

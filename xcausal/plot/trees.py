@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from xcausal.kernels.flags import NO_DRIVER
 from xcausal.plot import style
+from xcausal.plot.names import heading
 from xcausal.plot.panels import open_panels, untitled
 from xcausal.results.schema import parameters
 
@@ -17,7 +18,7 @@ _SIZE, _MARGIN = (4.2, 2.6), (0.7, 0.7)
 
 
 def importance(cell: xr.Dataset, ax: Axes | None) -> Figure:
-    figure, (ax,) = open_panels(untitled(), _SIZE, (0.7, 1.0), ax)
+    figure, (ax,) = open_panels(untitled(), _SIZE, (0.7, 1.0), ax, heading(cell))
     causes = parameters(cell)["causes"]
     colours, lines = style.category_colours(len(causes)), {}
     for cause in np.atleast_1d(cell["cause"].values).tolist():
@@ -31,7 +32,7 @@ def importance(cell: xr.Dataset, ax: Axes | None) -> Figure:
 
 
 def pruning_curve(cell: xr.Dataset, ax: Axes | None) -> Figure:
-    figure, (ax,) = open_panels(untitled(), _SIZE, _MARGIN, ax)
+    figure, (ax,) = open_panels(untitled(), _SIZE, _MARGIN, ax, heading(cell))
     curve = cell[["cv_error", "cv_standard_error"]].dropna("tree_size")
     error, spread = curve["cv_error"].values, curve["cv_standard_error"].values
     ax.errorbar(curve["tree_size"], error, spread, fmt=".-", color=style.INK, linewidth=0.9)
@@ -51,7 +52,9 @@ def tree(cell: xr.Dataset, ax: Axes | None) -> Figure:
     leaves = cell["leaves"].item()
     _place(drivers, iter(range(len(drivers))), iter(range(leaves)), 0, places, branches)
     depth = max(level for _, level in places.values())
-    figure, (ax,) = open_panels(untitled(), (0.95 * leaves, 0.6 * (depth + 1)), (0.4, 0.5), ax)
+    figure, (ax,) = open_panels(
+        untitled(), (0.95 * leaves, 0.6 * (depth + 1)), (0.4, 0.5), ax, heading(cell)
+    )
     for parent, child in branches:
         (x, y), (to_x, to_y) = places[parent], places[child]
         ax.plot([x, to_x, to_x], [y, y, to_y], color=style.INK, linewidth=0.8)

@@ -16,6 +16,7 @@ from xcausal.plot.grids import Floats, unwrapped
 from xcausal.plot.style import INK, SMALL_FONT_SIZE
 
 _UNIT_TO_AXES = Affine2D().scale(0.5).translate(0.5, 0.5)
+_INCHES_PER_LABEL = 0.6  # of longitude
 
 
 class View:
@@ -96,8 +97,8 @@ class View:
         places = self.projection.as_geodetic().transform_points(self.projection, *np.meshgrid(x, y))
         return places[..., 0], places[..., 1]
 
-    def frame(self, ax: GeoAxes, label_left: bool = True, label_bottom: bool = True) -> None:
-        """Set the axes to this view and draw coasts and graticule."""
+    def frame(self, ax: GeoAxes, inches: float, label_left: bool, label_bottom: bool) -> None:
+        """Set the axes to this view and draw coasts and graticule, for a map ``inches`` wide."""
         ax.plot(*self._coasts.T, color=INK, linewidth=0.4, zorder=2, gid="coastlines")
         ax.set_xlim(self.extent[:2])
         ax.set_ylim(self.extent[2:])
@@ -119,7 +120,9 @@ class View:
             alpha=0.25,
         )
         lines.xlabel_style = lines.ylabel_style = {"size": SMALL_FONT_SIZE}
-        lines.xlocator.set_params(nbins=8 if self.aspect < 0.6 or self._round else 5)
+        most = 8 if self.aspect < 0.6 else 5
+        fitting = int(np.clip(inches / _INCHES_PER_LABEL, 2, most))
+        lines.xlocator.set_params(nbins=8 if self._round else fitting)
         lines.ylocator.set_params(nbins=4)
 
     @cached_property
