@@ -13,7 +13,6 @@ from xcausal.methods.granger import granger
 from xcausal.plot import Plots
 from xcausal.results.compare import NO_MAJORITY, agreement, compare, split_methods
 from xcausal.results.export import to_dataframe
-from xcausal.results.guarded import guarded
 from xcausal.results.summary import summary
 from xcausal.results.threshold import threshold
 from xcausal.synthetic import vegetation
@@ -82,7 +81,7 @@ def test_stays_lazy_and_survives_saving(globe, comparison, tmp_path, suffix):
     with dask.config.set(scheduler=refuse):
         lazy = compare(**run(chunked))
         agreement(lazy)
-    reopened = guarded(save(lazy, tmp_path / f"all.{suffix}"))
+    reopened = save(lazy, tmp_path / f"all.{suffix}")
     xr.testing.assert_identical(reopened.compute(), comparison)
 
 
@@ -155,12 +154,7 @@ def test_unlike_results_are_refused(globe, results, comparison):
         Plots(first).agreement_map()
 
 
-def test_method_as_a_keyword_of_sel_is_refused_with_the_call_that_works(comparison, results):
-    parts = comparison.isel(lat=[1, 2]), comparison.sel(lag=1).compute(), comparison[["status"]]
-    for data in (comparison, *parts, comparison.dominant_driver, threshold(comparison, alpha=0.01)):
-        with pytest.raises(ValueError, match=r"\.sel\({'method': 'ccf'}\)"):
-            data.sel(method="ccf")
-    assert "lat" not in comparison.sel(lat=1, method="nearest").dims
+def test_a_method_is_selected_by_a_dictionary_and_errors_say_so(comparison, results):
     one = comparison.status.sel({"method": "ccf"}, drop=True)
     xr.testing.assert_equal(one, results["ccf"].status)
     with pytest.raises(ValueError, match=r"\.sel\({'method': \.\.\.}\)"):

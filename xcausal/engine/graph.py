@@ -13,6 +13,7 @@ from dask.base import normalize_token, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
+from xcausal.cube.blocks import file_chunks
 from xcausal.engine.blocks import MAX_BLOCK_BYTES, Chunks, cells_per_block, plan_chunks
 from xcausal.engine.job import Job, run_block
 from xcausal.kernels.cycles import Calendar
@@ -154,10 +155,7 @@ def _stored_chunks(variable: xr.Variable) -> dict[Hashable, int]:
     """The chunks in which a variable is best read; none if any slice is as good as another."""
     if variable.chunks and _file_array(variable) is None:
         return {dim: max(sizes) for dim, sizes in variable.chunksizes.items()}
-    if variable._in_memory:
-        return {}
-    preferred = variable.encoding.get("preferred_chunks", {})
-    return {dim: int(np.max(size)) for dim, size in preferred.items() if dim in variable.dims}
+    return file_chunks(variable)
 
 
 def _file_array(variable: xr.Variable) -> Any:
@@ -188,7 +186,7 @@ def _chunked(
             dtype=variable.dtype,
             previous_chunks=tuple(stored.get(dim, size) for dim, size in variable.sizes.items()),
         )
-    if variable._in_memory or not variable.chunks:
+    if not variable.chunks:
         return variable.to_base_variable().chunk(dict(zip(variable.dims, chunks, strict=True)))
     name = f"read-{tokenize(variable.data.name, chunks)}"
     return variable.copy(data=da.from_array(on_disk, chunks, name=name, meta=variable.data._meta))

@@ -87,12 +87,10 @@ class Block:
         if not cells.size:
             return
         job = self.job
-        analyse, reader = (
-            job.analysis.start(),
-            BatchReader(job.layout, min(job.batch_cells, cells.size)),
-        )
-        for first in range(0, cells.size, job.batch_cells):
-            some = cells[first : first + job.batch_cells]
+        size = math.ceil(cells.size / math.ceil(cells.size / job.batch_cells))
+        analyse, reader = job.analysis.start(), BatchReader(job.layout, size)
+        for first in range(0, cells.size, size):
+            some = cells[first : first + size]
             batch = reader.read(self._rows, [rows[some].ravel() for rows in self._row_of])
             batch = batch._replace(inputs=[rows[of[some, 0]] for rows, of in self._inputs])
             for name, values in analyse(batch).items():

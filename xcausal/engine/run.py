@@ -15,6 +15,7 @@ from dask.array.core import slices_from_chunks
 from dask.core import flatten
 from numpy.typing import NDArray
 
+from xcausal.cube.blocks import in_memory
 from xcausal.cube.build import Cube
 from xcausal.engine.batches import Layout
 from xcausal.engine.graph import Plan, arranged, make_plan
@@ -43,7 +44,7 @@ def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:
         arrays = make_plan(job, dims, inputs, cube.sources).outputs()
     else:
         _check_fits_in_memory(job, math.prod(cube.cell_sizes.values()))
-        if sum(variable.nbytes for variable in inputs if not variable._in_memory) > _LOAD_BYTES:
+        if sum(variable.nbytes for variable in inputs if not in_memory(variable)) > _LOAD_BYTES:
             arrays = _run_from_disk(make_plan(job, dims, inputs, cube.sources), label)
         else:
             arrays = _run_in_memory(job, dims, inputs, label)

@@ -63,8 +63,12 @@ def _create(result: xr.Dataset, by_block: list[Hashable], path: Path, fingerprin
     for name, variable in template.variables.items():
         if name in by_block:
             blank = blanks.get(str(name), np.nan if variable.dtype.kind == "f" else -1)
-            variable.data = da.empty(variable.shape, chunks=variable.chunks, dtype=variable.dtype)
-            encoding[name] = {"fill_value": variable.dtype.type(blank), "compressors": _COMPRESSOR}
+            encoding[name] = {
+                "chunks": variable.data.chunksize,
+                "compressors": _COMPRESSOR,
+                "fill_value": variable.dtype.type(blank),
+            }
+            variable.data = da.empty(variable.shape, chunks=-1, dtype=variable.dtype)
         else:
             variable.load()
     draft = path.with_name(f".{path.name}.new")

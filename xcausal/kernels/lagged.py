@@ -84,16 +84,24 @@ def new_step_list(shape: Shape) -> Ints:
 @routine
 def load_cell(cell: Lagged, series: Floats, index: int, where: Floats) -> None:
     """Take in ``series[:, index]``, with the effect's steps limited to ``where``."""
+    complete = True
+    for variable in range(len(series)):
+        valid = standardise(series[variable, index], cell.values[cell.starts[variable] :])[0]
+        complete &= valid == len(where)
+    find_steps(cell, series, index, where, complete)
+
+
+@inlined
+def find_steps(cell: Lagged, series: Floats, index: int, where: Floats, complete: bool) -> None:
+    """Note the cell's rows and, unless it is known to be complete, its gaps."""
     _choose_rows(cell, series, index, where)
     first, stop = row_span(cell)
     variables, gaps = cell.shape.variables, False
-    for variable in range(variables):
-        values = series[variable, index]
-        if standardise(values, cell.values[cell.starts[variable] :])[0] < len(values):
-            for t in range(max(first - cell.shape.depth, 0), stop):
-                if np.isnan(values[t]):
-                    gaps = True
-                    break
+    for variable in range(0 if complete else variables):
+        for value in series[variable, index, max(first - cell.shape.depth, 0) : stop]:
+            if np.isnan(value):
+                gaps = True
+                break
     cell.counters[_GAPS] = gaps
     for column in range(len(cell.gap_bits) - 1 if gaps else 0):
         bits = cell.gap_bits[column]

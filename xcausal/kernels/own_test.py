@@ -15,7 +15,7 @@ from xcausal.kernels.dependence import (
     prepare,
     screen,
 )
-from xcausal.kernels.lagged import Lagged, Shape, drop_gaps, load_cell, new_lagged
+from xcausal.kernels.lagged import Lagged, Shape, drop_gaps, find_steps, new_lagged
 from xcausal.kernels.student import MIN_DOF
 
 TestFunction = Callable[[Floats, Floats, Floats], tuple[float, float]]
@@ -35,7 +35,7 @@ def new_own_test(shape: Shape, function: TestFunction) -> OwnTest:
 
 @prepare.register(OwnTest)
 def _prepare(test: OwnTest, series: Floats, index: int, where: Floats) -> None:
-    load_cell(test.cell, series, index, where)
+    find_steps(test.cell, series, index, where, False)
     test.series[:] = series[:, index]
 
 

@@ -10,7 +10,6 @@ import xarray as xr
 from xcausal.arguments import listing
 from xcausal.kernels.flags import NO_DRIVER, Status
 from xcausal.results import schema
-from xcausal.results.guarded import guarded
 from xcausal.results.schema import LINK_DIMS, OUTPUTS, Output, parameters
 from xcausal.results.significance import REVERSE_PVALUE
 
@@ -88,7 +87,7 @@ def stack_methods(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
     }
     attrs = schema.result_attrs("comparison", record, first.attrs["time_step"])
     coords = coords.assign(method=np.array(list(results), object))
-    return guarded(xr.Dataset(variables, coords, attrs))
+    return xr.Dataset(variables, coords, attrs)
 
 
 def is_comparison(result: xr.Dataset) -> bool:
