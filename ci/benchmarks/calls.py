@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+import xcausal  # noqa: F401
 from tests.models import dataset, green_season, random_system
 
 
@@ -14,8 +15,8 @@ class Call(NamedTuple):
     cells: int  # so many take a few tenths of a second
 
 
-def _of(method: str) -> Callable[..., xr.Dataset]:
-    return lambda ds, tau_max=3: getattr(ds.causal, method)("a0", tau_max=tau_max)
+def _of(method: str, **options) -> Callable[..., xr.Dataset]:
+    return lambda ds, tau_max=3: getattr(ds.causal, method)("a0", tau_max=tau_max, **options)
 
 
 def _effects(ds: xr.Dataset, tau_max: int = 3) -> xr.Dataset:
@@ -27,8 +28,9 @@ CALLS = {
     "pcmciplus": Call(_of("pcmciplus"), 4000),
     "ccf": Call(_of("ccf"), 6000),
     "granger": Call(_of("granger"), 6000),
-    "transfer_entropy": Call(_of("transfer_entropy"), 400),
-    "ccm": Call(_of("ccm"), 40),
+    # The default 500 surrogates are too few for a choice among 39 drivers.
+    "transfer_entropy": Call(_of("transfer_entropy", surrogates=800), 400),
+    "ccm": Call(_of("ccm", surrogates=800), 40),
     "rank_drivers": Call(_of("rank_drivers"), 2000),
     "path_analysis": Call(_of("path_analysis"), 60),
     "pcmci, then effects": Call(_effects, 120),

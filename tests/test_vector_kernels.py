@@ -1,0 +1,134 @@
+"""The hand-vectorised routines, compiled and as plain Python, beside NumPy."""
+
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+from dask.base import tokenize
+from hypothesis import given
+from hypothesis import strategies as st
+
+import xcausal  # noqa: F401
+from tests import reference
+from tests.models import dataset, red_noise, with_gaps
+from xcausal.cube.build import build_cube
+from xcausal.kernels import lanes as vector
+from xcausal.kernels.products import (
+    add_matrix_product,
+    add_products,
+    add_steps,
+    new_gathered,
+    new_matrix,
+)
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def every_operation(values, singles, word, out, single_out):
+    a, b = vector.load(values, (0, 1)), vector.load(values[1], 0)
+    vector.store(out, (0, 0), (a + b) * 2.0 - 1.0 / b)
+    vector.store(out, (1, 0), vector.where((a > b) | (a <= -1.0), vector.root(abs(a)), 7.0))
+    vector.store(out, (2, 0), vector.where((a == a) & (b >= 0) & (b < 1), b, vector.spread(b[3])))
+    vector.store(out, (3, 0), vector.totals(a, b, b * b, vector.spread(0.5)))
+    found = vector.any_of(a > 1.0), vector.lowest_bit(word), vector.bit_count(word)
+    vector.store(out, (4, 0), vector.lanes(found[0], found[1], found[2], vector.total(b)))
+    vector.store(out, (5, 0), vector.lanes(singles[0], singles[1], singles[2], singles[3]))
+    eight = vector.load(singles, 1)
+    eight -= 0.5 * vector.spread(singles[0])
+    vector.prefetch(singles, 100)
+    vector.store(single_out, 0, eight * vector.total(eight * eight))
+
+
+compiled_operations = numba.njit(every_operation)
+
+
+@given(seeds)
+def test_compiled_lanes_equal_the_plain_ones(seed):
+    rng = np.random.default_rng(seed)
+    values, singles = rng.standard_normal((2, 5)), rng.standard_normal(9).astype(np.float32)
+    values[0, rng.integers(5)] = np.nan
+    word = rng.integers(1, 2**64, dtype=np.uint64)
+    plain, compiled = ((np.zeros((6, 4)), np.zeros(8, np.float32)) for _ in range(2))
+    every_operation(values, singles, word, *plain)
+    compiled_operations(values, singles, word, *compiled)
+    np.testing.assert_allclose(compiled[0], plain[0], rtol=1e-12, atol=1e-14)
+    np.testing.assert_allclose(compiled[1], plain[1], rtol=1e-5)
+
+
+@pytest.mark.parametrize("index", [-1, 3, (-1, 0)])
+def test_plain_lanes_refuse_to_leave_their_array(index):
+    with pytest.raises(IndexError):
+        vector.load(np.zeros((2, 6) if isinstance(index, tuple) else 6), index)
+
+
+@given(seeds, st.integers(1, 5), st.integers(1, 9), st.sampled_from([0, 1, 4, 7, 515]))
+def test_products_of_columns(seed, rows, columns, length):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_normal(length + 20)
+    left, right = rng.integers(21, size=rows), rng.integers(21, size=columns)
+    out = new_matrix(rows, columns + 3)
+    add_products(out, 3, values, left, values, right, length)
+    table = values[np.arange(21)[:, None] + np.arange(length)]
+    expected = np.zeros_like(out)
+    expected[:, 3 : 3 + columns] = table[left] @ table[right].T
+    np.testing.assert_allclose(out, expected, atol=1e-10)
+
+
+@given(seeds, st.integers(1, 9), st.integers(0, 5), st.integers(1, 18))
+def test_products_of_matrices(seed, rows, inner, columns):
+    rng = np.random.default_rng(seed)
+    left, right = rng.standard_normal((rows, inner)), new_matrix(inner, columns)
+    right[:] = rng.standard_normal(right.shape)
+    out = new_matrix(rows, columns)
+    add_matrix_product(out, -1.0, left, right, columns, False)
+    np.testing.assert_allclose(out[:, :columns], -left @ right[:, :columns], atol=1e-12)
+
+
+@given(seeds, st.integers(1, 9), st.sampled_from([0, 1, 3, 4, 6, 128, 131]))
+def test_products_over_scattered_steps(seed, columns, count):
+    rng = np.random.default_rng(seed)
+    values, starts = rng.standard_normal(300), rng.integers(50, size=columns)
+    steps, out, room = rng.permutation(250)[:count], new_matrix(columns, columns), new_gathered(9)
+    add_steps(out, -1.0, values, starts, steps, room)
+    table = values[starts[:, None] + steps]
+    np.testing.assert_allclose(np.tril(out[:, :columns]), np.tril(-table @ table.T), atol=1e-10)
+    np.testing.assert_allclose(room.sums[:columns], table.sum(axis=1), atol=1e-10)
+
+
+def cube_of(ds):
+    return build_cube(ds, None, None, dim=None, anomalies=True, missing_values=None)
+
+
+@pytest.mark.parametrize(
+    ("freq", "steps"), [("MS", 408), ("MS", 61), ("8D", 500), ("D", 1500), ("D", 200), ("h", 900)]
+)
+def test_the_basis_of_each_kind_of_axis_has_a_shift(freq, steps):
+    calendar = cube_of(dataset({"a": np.ones(steps), "b": np.ones(steps)}, freq)).calendar
+    basis = calendar.basis
+    np.testing.assert_allclose(calendar.shift.T @ basis[:, :-1], basis[:, 1:], atol=1e-10)
+
+
+def test_a_runs_name_leaves_out_what_blas_computed():
+    calendar = cube_of(dataset({"a": np.ones(60), "b": np.ones(60)})).calendar
+    rounded = calendar._replace(shift=calendar.shift + 1e-16, products=calendar.products + 1e-12)
+    assert tokenize(rounded) == tokenize(calendar)
+    assert tokenize(calendar._replace(basis=2 * calendar.basis)) != tokenize(calendar)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.03, 0.2])
+@pytest.mark.parametrize(("freq", "steps"), [("D", 1203), ("MS", 389)])
+def test_long_lags_and_scattered_masks_equal_the_slow_reference(freq, steps, gaps):
+    rng = np.random.default_rng(3)
+    series = {name: red_noise(rng, steps, 1, 0.7)[:, 0] for name in "ab"}
+    ds = with_gaps(rng, dataset(series | {"b": series["b"] ** 3}, freq), gaps)
+    kept = ds.time.copy(data=rng.random(steps) < 0.8)
+    ours, calendar = ds.causal.pcmci(tau_max=6, where=kept), cube_of(ds).calendar
+    strength, pvalue, _ = reference.pcmci(
+        ds.to_array().values,
+        tau_max=6,
+        where=kept.values,
+        basis=calendar.basis,
+        season=pd.DatetimeIndex(ds.time).month.values,
+    )
+    np.testing.assert_allclose(ours.strength, strength, atol=1e-6)
+    np.testing.assert_allclose(ours.pvalue, pvalue, atol=1e-6)
