@@ -178,6 +178,12 @@ def lowest_bit(call: _Call) -> Any:
     return call.builder.cttz(call.args[0], cgutils.false_bit)
 
 
+@_returns(lambda word: word)
+def without_lowest_bit(call: _Call) -> Any:
+    (word,) = call.args
+    return call.builder.and_(word, call.builder.sub(word, word.type(1)))
+
+
 @_returns(lambda word: types.int64)
 def bit_count(call: _Call) -> Any:
     return call.builder.ctpop(call.args[0])

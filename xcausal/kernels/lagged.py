@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xcausal.kernels.compiling import Columns, Floats, Ints, inlined, routine
-from xcausal.kernels.lanes import aligned_zeros, bit_count, lowest_bit, round_up
+from xcausal.kernels.compiling import Columns, Floats, Ints, as_written, inlined, routine
+from xcausal.kernels.lanes import aligned_zeros, bit_count, lowest_bit, round_up, without_lowest_bit
 from xcausal.kernels.series import standardise
 from xcausal.kernels.workspaces import workspace
 
@@ -130,7 +130,7 @@ def _choose_rows(cell: Lagged, series: Floats, index: int, where: Floats) -> Non
         changes, carry = bits ^ (bits << _ONE | carry), bits >> np.uint64(_WORD - 1)
         while changes:
             cell.edges[edges & 1, edges >> 1] = word * _WORD + lowest_bit(changes)
-            changes &= changes - _ONE
+            changes = without_lowest_bit(changes)
             edges += 1
     cell.edges[1, edges >> 1] = len(where)
     runs = (edges + 1) >> 1
@@ -180,17 +180,16 @@ def has_gaps(cell: Lagged) -> bool:
     return cell.counters[_GAPS] > 0
 
 
-@routine
+@as_written
 def drop_gaps(cell: Lagged, columns: Columns) -> int:
     """List and count the rows at which one of these columns is missing; the others are usable."""
-    usable, count = cell.usable_bits, 0
-    for word in range(len(usable)):
-        usable[word] = cell.row_bits[word]
-    for column in columns[: len(columns) * has_gaps(cell)]:
-        for word in range(len(usable)):
-            usable[word] &= ~cell.gap_bits[column, word]
-    for word in range(len(usable)):
-        count = _list_bits(cell.row_bits[word] ^ usable[word], word, cell.dropped, count)
+    count, gappy = 0, columns[: len(columns) * has_gaps(cell)]
+    for word in range(len(cell.row_bits)):
+        missing = np.uint64(0)
+        for column in gappy:
+            missing |= cell.gap_bits[column, word]
+        cell.usable_bits[word] = cell.row_bits[word] & ~missing
+        count = _list_bits(cell.row_bits[word] & missing, word, cell.dropped, count)
     return count
 
 
@@ -208,9 +207,15 @@ def _list_bits(bits: np.uint64, word: int, out: Ints, count: int) -> int:
     """Several at a time, past the last, since a loop over just those set would be mispredicted."""
     stop = count + bit_count(bits)
     while True:
-        for k in range(_LISTED):
-            out[np.uint64(count + k)] = word * _WORD + lowest_bit(bits)
-            bits &= bits - _ONE if bits else bits
+        bits = _list_four(_list_four(bits, word, out, count), word, out, count + 4)
         count += _LISTED
         if count >= stop:
             return stop
+
+
+@inlined
+def _list_four(bits: np.uint64, word: int, out: Ints, count: int) -> np.uint64:
+    for k in range(4):
+        out[np.uint64(count + k)] = word * _WORD + lowest_bit(bits)
+        bits = without_lowest_bit(bits)
+    return bits

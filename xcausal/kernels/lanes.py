@@ -113,6 +113,11 @@ def lowest_bit(word: np.uint64) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
+@instructions.without_lowest_bit
+def without_lowest_bit(word: np.uint64) -> np.uint64:
+    return np.uint64(int(word) & (int(word) - 1))
+
+
 @instructions.bit_count
 def bit_count(word: np.uint64) -> int:
     return int(word).bit_count()

@@ -36,6 +36,7 @@ class Gathered(NamedTuple):
 
     by_step: Floats  # [step, column]
     by_column: Floats  # flat [column, step]
+    lane_sums: Floats  # flat [column, lane]
     sums: Floats  # [column] over the steps last taken
 
 
@@ -46,9 +47,10 @@ def new_matrix(*shape: int) -> Floats:
 
 def new_gathered(columns: int) -> Gathered:
     return Gathered(
-        new_matrix(GATHERED_STEPS, columns),
-        aligned_zeros((columns + LANES) * _STRIDE),
-        new_matrix(columns),
+        by_step=new_matrix(GATHERED_STEPS, columns),
+        by_column=aligned_zeros((columns + LANES) * _STRIDE),
+        lane_sums=aligned_zeros((columns + LANES) * LANES),
+        sums=new_matrix(columns),
     )
 
 
@@ -151,33 +153,30 @@ def add_steps(
     out: Floats, sign: float, values: Floats, starts: Ints, steps: Ints, gathered: Gathered
 ) -> None:
     """Add sign × the columns' products over some steps to the lower triangle; find their sums."""
-    room = gathered.by_column
+    room, sums = gathered.by_column, gathered.lane_sums
     for column in range(len(starts)):
-        gathered.sums[column] = 0.0
+        store(sums, LANES * column, spread(0.0))
     for first in range(0, len(steps), GATHERED_STEPS):
         some = steps[first : first + GATHERED_STEPS]
-        whole = (len(some) - 1) & -LANES
-        # The last lanes are filled up with zeros, which spares each tile a tail.
-        real, (a, b, c, d) = _first_lanes(len(some) - whole), _four_starts(some, whole)
-        for column in range(len(starts)):
-            start, place = starts[column], _STRIDE * column
-            sums = real * _pick(values, start + a, start + b, start + c, start + d)
-            store(room, place + whole, sums)
-            for k in range(0, whole, LANES):
-                t, u = some[np.uint64(k)], some[np.uint64(k + 1)]
-                v, w = some[np.uint64(k + 2)], some[np.uint64(k + 3)]
-                four = _pick(values, start + t, start + u, start + v, start + w)
-                store(room, place + k, four)
-                sums += four
-            gathered.sums[column] += total(sums)
+        for k in range(0, len(some), LANES):
+            # The last lanes are filled up with zeros, which spares each tile a tail.
+            real, (a, b, c, d) = _first_lanes(len(some) - k), _four_starts(some, k)
+            for column in range(len(starts)):
+                start = starts[column]
+                four = real * _pick(values, start + a, start + b, start + c, start + d)
+                store(room, _STRIDE * column + k, four)
+                store(sums, LANES * column, load(sums, LANES * column) + four)
         for i in range(0, len(starts), 2):
             for j in range(0, i + 2, LANES):
                 a, b = _STRIDE * i, _STRIDE * j
                 across = (b, b + _STRIDE, b + 2 * _STRIDE, b + 3 * _STRIDE)
-                upper, lower = _tile(room, a, a + _STRIDE, room, across, 0, whole + LANES)
+                upper, lower = _tile(room, a, a + _STRIDE, room, across, 0, len(some))
                 _add_to(out, i, j, sign * upper)
                 if i + 1 < len(starts):
                     _add_to(out, i + 1, j, sign * lower)
+    for j in range(0, LANES * len(starts), LANES * LANES):
+        four = totals(load(sums, j), load(sums, j + 4), load(sums, j + 8), load(sums, j + 12))
+        store(gathered.sums, j // LANES, four)
 
 
 @inlined
