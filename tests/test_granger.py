@@ -12,7 +12,7 @@ from statsmodels.tsa.stattools import grangercausalitytests
 
 from tests.linear_cases import RECORDS, TEXTBOOK, awkward_cells, check_contract, seasonal_link
 from tests.models import dataset, painted, random_system, red_noise, system, with_gaps
-from tests.null_cases import CASES
+from tests.null_cases import CASES, stamps
 from xcausal.cube.cycles import Anomalies
 from xcausal.kernels.flags import Link, Status
 from xcausal.methods.anomalies import anomalies
@@ -119,13 +119,42 @@ def test_pooling_never_lags_across_records():
 @pytest.mark.parametrize(
     "name", [n for n in CASES if not n.startswith("half-ho") and "=0" not in n]
 )
-def test_default_test_holds_its_level(name, request):
-    if name == "8-day, one year":
-        reason = "a documented limit: cycle and lags take half of the 46 steps"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_default_test_holds_its_level(name):
     ds, options, absent = CASES[name](np.random.default_rng(3), 600 if "daily" in name else 1500)
     result = granger(ds, "d", conditional=absent is not None, **options)
     assert max(painted(result, absent).values()) <= 0.07
+
+
+@pytest.mark.parametrize(
+    ("freq", "gaps", "options"),
+    [
+        ("8-day", 0, {}),
+        ("8-day", 0, {"conditional": True}),
+        ("D", 0, {}),
+        ("D", 0, {"tau_max": 10}),
+        ("D", 0.07, {"conditional": True}),
+    ],
+)
+def test_a_year_of_persistent_series_shows_no_link_against_the_true_one(freq, gaps, options):
+    rng, time = np.random.default_rng(13), stamps(freq, 1)
+    series = system(rng, len(time), 1000, [0.8] * 3, [(0, 1, 2, 0.4)])
+    ds = with_gaps(rng, dataset(series, time=time), gaps)
+    robust, plain = (
+        (granger(ds, "a", significance=s, **options).pair_pvalue.loc["b"] <= 0.05).mean()
+        for s in ("robust", "analytic")
+    )
+    assert 0.015 <= robust <= 0.07
+    assert plain > 0.12
+
+
+def test_allowing_for_the_cycles_fit_keeps_the_power():
+    ds = dataset(system(np.random.default_rng(14), 360, 1000, [0.6] * 2, [(0, 1, 2, 0.14)]))
+    robust, plain = (
+        granger(ds, "b", significance=s).max_strength.loc["a"].notnull().mean()
+        for s in ("robust", "analytic")
+    )
+    assert 0.4 < plain < 0.8
+    assert robust >= plain - 0.05
 
 
 @pytest.mark.parametrize("conditional", [False, True])

@@ -10,6 +10,7 @@ import numpy as np
 
 from xcausal.kernels.compiling import Floats, Ints, inlined, kernel, routine
 from xcausal.kernels.crossproducts import CrossProducts, form_products, place_terms, set_term
+from xcausal.kernels.cycle_bias import CycleBias, expect_shortfall, residual_shortfall
 from xcausal.kernels.dependence import Outcome
 from xcausal.kernels.elimination import condition_on, eliminate, residual_product
 from xcausal.kernels.lagged import load_cell
@@ -23,14 +24,15 @@ class Joint(NamedTuple):
     """The test of all of a cause's lags at once, on [cell, cause, effect]; NaN where untested."""
 
     left: Floats  # the share of the effect's unexplained variance that the lags leave
-    tested_left: Floats  # the same after allowing for uneven noise
+    tested_left: Floats  # the same after allowing for uneven noise and the cycle's fit
     lags: Floats  # how many are not collinear
     dof: Floats  # of the residuals
 
 
 class _Partial(NamedTuple):
     r: float  # zero where the conditions determine y; NaN where the term cannot be tested
-    tested: float  # r² after allowing for uneven noise
+    explained: float  # y's sum of squares, after allowing for uneven noise and the cycle's fit
+    left: float  # and what remains of it
     inflation: float
     rank: int  # of the conditions and, if it explains anything, the term
 
@@ -38,6 +40,7 @@ class _Partial(NamedTuple):
 @kernel
 def granger_cells(
     test: ParCorr,
+    bias: CycleBias,
     conditional: bool,
     series: Floats,
     where: Floats,
@@ -54,7 +57,9 @@ def granger_cells(
             for cause in range(len(series)):
                 if is_wanted(links, cause, effect, links.tau_min):
                     first = _list_terms(cross, conditional, cause, effect, links.tau_min, lags)
-                    _test_pair(test, first, first + lags, links, joint, cell, cause, effect)
+                    if len(bias.reach):
+                        _expect_bias(bias, cross, first, first + lags)
+                    _test_pair(test, bias, first, first + lags, links, joint, cell, cause, effect)
 
 
 @inlined
@@ -77,9 +82,25 @@ def _list_terms(
     return count
 
 
+@routine
+def _expect_bias(bias: CycleBias, cross: CrossProducts, first: int, last: int) -> None:
+    """What the cycle's fit would do to the listed regression if the tested lags did not act."""
+    count = last + 1
+    for k in range(1, last):
+        variable = cross.cell.variable[cross.terms[k]]
+        if cross.cell.lag[cross.terms[k]] == 1 and variable != cross.terms[last]:
+            set_term(cross, count, variable)
+            count += 1
+    samples, spent = place_terms(cross, count, True)
+    expect_shortfall(bias, cross, first, last, count, samples, spent)
+    for k in range(1, last + 1):
+        set_term(cross, k, cross.terms[k])
+
+
 @inlined
 def _test_pair(
     test: ParCorr,
+    bias: CycleBias,
     first: int,
     last: int,
     links: Links,
@@ -94,50 +115,59 @@ def _test_pair(
     _mirror_own_block(cross, last + 1)
 
     # The F-test's ratio of residuals is a product over the lags, each given those before it.
-    left = tested_left = 1.0
-    found, lags, rank = _Partial(np.nan, np.nan, np.nan, 0), 0, 0
+    left, explained = 1.0, 0.0
+    found, lags, rank = _Partial(np.nan, np.nan, np.nan, np.nan, 0), 0, 0
     for place in range(first, last):
         _swap_terms(cross, place + 1, last)
-        found = _partial(test, place)
+        found = _partial(test, bias, place)
         _swap_terms(cross, place + 1, last)
         rank = found.rank
         if not np.isnan(found.r):
             left *= 1.0 - found.r * found.r
-            tested_left *= 1.0 - found.tested
+            explained += found.explained
             lags += 1
     dof = float(samples - spent - rank)
     if lags == 0 or dof < MIN_DOF:
         return
     pair = (cell, cause, links.effect_of[effect])
-    joint.left[pair], joint.tested_left[pair] = left, tested_left
+    joint.left[pair], joint.tested_left[pair] = left, _share_left(explained, found.left)
     joint.lags[pair], joint.dof[pair] = lags, dof
 
     # Each lag given all other terms. The last has just been tested so.
     for place in range(last - 1, first - 1, -1):
         if place < last - 1:
             _swap_terms(cross, place, last - 1)
-            found = _partial(test, last - 1)
+            found = _partial(test, bias, last - 1)
             _swap_terms(cross, place, last - 1)
         if not np.isnan(found.r):
-            pvalue = correlation_pvalue(found.tested, dof)
+            pvalue = correlation_pvalue(1.0 - _share_left(found.explained, found.left), dof)
             outcome = Outcome(found.r, pvalue, samples, dof / found.inflation)
             record(links, cell, cause, effect, links.tau_min + place - first, outcome)
 
 
 @routine
-def _partial(test: ParCorr, depth: int) -> _Partial:
+def _partial(test: ParCorr, bias: CycleBias, depth: int) -> _Partial:
     """The correlation of terms ``depth`` and ``depth + 1``, given all before them."""
     cross, table = test.cross, test.cross.table
     x, y = cross.places[depth], cross.places[depth + 1]
     rank = condition_on(table, cross.places[:depth])
     xx, yy = eliminate(table, x, depth), eliminate(table, y, depth)
     if xx > table.floor[x] and yy > table.floor[y]:
-        r = min(max(residual_product(table, y, x, depth) / math.sqrt(xx * yy), -1.0), 1.0)
+        xy = residual_product(table, y, x, depth)
+        r = min(max(xy / math.sqrt(xx * yy), -1.0), 1.0)
         inflation = noise_inflation(test.residuals, cross, depth) if test.robust else 1.0
-        tested = r * r / (r * r + inflation * (1.0 - r * r)) if r else 0.0
-        return _Partial(r, tested, inflation, rank + 1)
+        xy += residual_shortfall(bias, cross, depth)
+        explained = xy * xy / max(xx * inflation, 1e-300)
+        return _Partial(r, explained, yy * (1.0 - r * r) + bias.overfit[0], inflation, rank + 1)
     vary = table.unexplained[x, 1] > table.floor[x] and table.unexplained[y, 1] > table.floor[y]
-    return _Partial(0.0 if vary and yy <= table.floor[y] else np.nan, 0.0, 1.0, rank)
+    exact = yy <= table.floor[y]
+    left = bias.overfit[0] + (0.0 if exact else yy)
+    return _Partial(0.0 if vary and exact else np.nan, 0.0, left, 1.0, rank)
+
+
+@inlined
+def _share_left(explained: float, left: float) -> float:
+    return left / (left + explained) if explained > 0 else 1.0
 
 
 @inlined

@@ -15,6 +15,7 @@ from xcausal.cube.masks import Labels, Mask
 from xcausal.cube.tables import Data
 from xcausal.cube.variables import MissingValues, Names
 from xcausal.engine.batches import Batch
+from xcausal.kernels.cycle_bias import new_cycle_bias
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.granger import Joint, granger_cells
 from xcausal.kernels.lagged import Shape
@@ -72,9 +73,10 @@ def granger(
     dim, where, by, pool, anomalies, missing_values, alpha, correction
         As in `pcmci`.
     significance : {"robust", "analytic"}
-        ``"robust"`` fits at least three lags and allows for uneven noise or, with forests, for
-        errors that come in spells. ``"analytic"`` is the plain F-test or paired t-test; with
-        ``anomalies=False`` the F-test gives statsmodels' values.
+        ``"robust"`` fits at least three lags and allows for uneven noise and the bias from
+        fitting cycles or, with forests, for errors that come in spells. ``"analytic"`` is the
+        plain F-test or paired t-test; with ``anomalies=False`` the F-test gives statsmodels'
+        values.
     conditional : bool
         Predict from the past of all variables, not just of the effect and the cause.
     test : {"linear", "forest"}
@@ -163,11 +165,12 @@ class _Regressions:
 
     def start(self) -> Callable[[Batch, Links], Extras]:
         test = new_parcorr(self.shape, self.calendar, self.robust)
+        bias = new_cycle_bias(self.shape, self.calendar, self.robust)
 
         def regress(batch: Batch, links: Links) -> Extras:
             joint = Joint(*np.full((len(Joint._fields), *links.pvalue.shape[:-1]), np.nan))
             granger_cells(
-                test, self.conditional, batch.series, batch.where, batch.cells, links, joint
+                test, bias, self.conditional, batch.series, batch.where, batch.cells, links, joint
             )
             # The tail of F, in terms of the ratio of the two residual sums of squares.
             pvalue = betainc(joint.dof / 2, joint.lags / 2, joint.tested_left)
