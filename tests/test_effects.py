@@ -18,6 +18,7 @@ from xcausal import Anomalies, pcmciplus
 from xcausal.kernels.flags import Link, Status
 from xcausal.kernels.paths import propagate
 from xcausal.methods.effects import effects
+from xcausal.methods.paths import equations
 from xcausal.methods.paths.graphs import causal_order, worst_paths
 from xcausal.results.path_outputs import Identification
 
@@ -65,6 +66,30 @@ def test_recovers_known_coefficients_and_covers_them(rng):
     standardised = effects(ds, graph, bootstrap=400).sel(cause="a", effect="c", lag=2)
     for name in ("direct_effect", "total_effect"):
         assert covers(standardised, name, true_effects(TRIANGLE)[name, "a"]).mean() >= 0.9
+
+
+@pytest.mark.parametrize(("steps", "gaps"), [(1000, 0), (365, 0.05)])
+@pytest.mark.parametrize("standardise", [False, True])
+def test_fitting_the_cycle_leaves_no_bias(rng, steps, gaps, standardise):
+    ds = with_gaps(rng, simulate(rng, TRIANGLE, 150, steps, variables=3), gaps)
+    graph = with_graph(ds, directed(TRIANGLE), anomalies=True)
+    res = effects(ds, graph, standardise=standardise, tau_max=4, bootstrap=200).sel(effect="c")
+    unit = true_effects(TRIANGLE)["direct_effect", "a"] if standardise else 0.4
+    for name, cause, lag, truth, tolerance in [
+        ("direct_effect", "c", 1, 0.7, 0.015),
+        ("total_effect", "a", 4, unit * 0.49 * (3 + 0.4 * 6), 0.04),
+    ]:
+        pair = res.sel(cause=cause, lag=lag)
+        assert pair[name].mean() == pytest.approx(truth, rel=tolerance)
+        assert covers(pair, name, truth).mean() >= 0.88
+
+
+def test_the_bias_is_also_removed_where_the_drivers_were_not_searched(rng):
+    ds = simulate(rng, [(0, 1, 1, 0.4)], 150, 365, variables=2)
+    graph = with_graph(ds, [(0, 1, 1, Link.DIRECTED)], anomalies=True).sel(effect=["b"])
+    with pytest.warns(UserWarning, match="lacks the links into 'a'"):
+        res = effects(ds, graph, standardise=False, **QUICK).direct_effect.sel(lag=1)
+    np.testing.assert_allclose(res.mean("cell").squeeze(), [0.4, 0.7], atol=0.01)
 
 
 def test_agrees_with_tigramite_on_the_graph_of_pcmciplus(rng):
@@ -143,7 +168,9 @@ def test_one_target_gives_direct_effects_and_no_guess_at_the_rest(rng):
         effects(ds, graph, mediator="b")
 
 
-def test_fits_on_the_runs_steps_anomalies_and_records(rng):
+def test_fits_on_the_runs_steps_anomalies_and_records(rng, monkeypatch):
+    # Least squares is the fit before its bias is removed.
+    monkeypatch.setattr(equations, "unbiased", lambda *args: None)
     ds = with_gaps(rng, simulate(rng, TRIANGLE, 2, 400, variables=3), 0.03)
     kept, line = ds.time.dt.day > 9, Anomalies(seasonal=False, trend=1)
     graph = with_graph(ds, directed(TRIANGLE), where=kept, pool="cell", anomalies=line)
@@ -169,13 +196,14 @@ def test_fits_on_the_runs_steps_anomalies_and_records(rng):
     gaps=st.sampled_from([0, 0.05, 0.5]),
     scale=st.sampled_from([1e-150, 1e12]),
     flaw=st.sampled_from(["none", "constant", "copy", "ties", "empty"]),
+    cycles=st.booleans(),
 )
-def test_awkward_cells_get_a_status_whatever_their_units(seed, steps, gaps, scale, flaw):
+def test_awkward_cells_get_a_status_whatever_their_units(seed, steps, gaps, scale, flaw, cycles):
     rng = np.random.default_rng(seed)
     ds = simulate(rng, TRIANGLE, 3, steps, variables=3)
     flawed = {"constant": 0 * ds.b, "copy": ds.a, "ties": ds.b.round(), "empty": np.nan * ds.b}
     ds = with_gaps(rng, ds.assign(b=flawed.get(flaw, ds.b)), gaps)
-    graph = pcmciplus(ds, tau_min=1, **RAW)
+    graph = pcmciplus(ds, tau_min=1, anomalies=cycles)
     res = effects(ds, graph, mediator="b", **QUICK)
     assert (res.total_effect.notnull() == (res.total_identified == Identification.IDENTIFIED)).all()
     assert res.total_effect.where(res.status > Status.PARTIAL).isnull().all()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from xcausal.engine.batches import Batch
 from xcausal.kernels.anomalies import new_anomaly_work, remove_cycles
 from xcausal.kernels.compiling import Bools, Floats, Ints
+from xcausal.kernels.cycle_bias import fit_diagonals
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.elimination import new_elimination
 from xcausal.kernels.terms import complete_steps, gather_terms, residualise
@@ -20,6 +21,7 @@ Term = tuple[int, int]  # variable, lag
 # Lag-one correlations, densest near one, where the loss of variance changes fastest.
 _MEMORIES = np.tanh(np.linspace(-1.0, 3.5, 19))
 _MOST_LOST = 0.75
+_KEPT_FITS = 8  # most cells and records share their steps
 
 
 class Cycles:
@@ -30,6 +32,7 @@ class Cycles:
         self.length = len(calendar.season)
         # The degrees of freedom that they take from each step.
         self.leverage = max(len(calendar.basis) - 1, 0) / self.length
+        self._diagonals = functools.lru_cache(_KEPT_FITS)(self._record_diagonals)
 
     def removed(self, values: Floats, steps: Ints) -> Floats:
         """``values[term, step]`` less their fit over just these steps."""
@@ -41,6 +44,15 @@ class Cycles:
         left = spread.take(steps, axis=1)
         left[np.isnan(left)] = 0.0
         return left
+
+    def diagonals(self, steps: Ints) -> Floats:
+        """[lag] the sums along the diagonals of the fit over just these steps."""
+        chosen = np.zeros((steps[-1] // self.length + 1, self.length), bool)
+        chosen.flat[steps] = True
+        return np.sum([self._diagonals(row.tobytes()) for row in chosen if row.any()], axis=0)
+
+    def _record_diagonals(self, chosen: bytes) -> Floats:
+        return fit_diagonals(self._calendar.basis * np.frombuffer(chosen, bool))
 
     def shrinkage(self, values: Floats) -> Floats:
         """[term] the factor by which fitting the cycle has lowered a standard deviation.
@@ -62,13 +74,8 @@ class Cycles:
 
         That share is trace(H R) / steps, where H is the fit and R holds the correlations.
         """
-        sizes, directions = np.linalg.eigh(self._calendar.products)
-        resolved = sizes > 1e-9 * sizes[-1]
-        basis = (directions[:, resolved] / np.sqrt(sizes[resolved])).T @ self._calendar.basis
-        power = sum(abs(np.fft.rfft(function, 2 * self.length)) ** 2 for function in basis)
-        # The sums along the diagonals of H, and the lag of each.
-        diagonals = np.fft.irfft(power) / self.length
-        lags = np.fft.ifftshift(np.arange(-self.length, self.length))
+        lags = np.arange(1 - self.length, self.length)
+        diagonals = self.diagonals(np.arange(self.length))[abs(lags)] / self.length
         lost, lost_at_one = (
             np.array([(diagonals * r ** abs(lags + shift)).sum() for r in _MEMORIES])
             for shift in (0, 1)
