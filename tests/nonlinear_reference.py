@@ -92,6 +92,29 @@ def sources(exchanges, cut, number, valid):
     return taken
 
 
+def with_memory(exchanges, cut, number, values):
+    """One surrogate of anomalies, with its gaps bridged and its joins mended."""
+    steps, block = np.arange(len(values)), exchanges.block[cut]
+    taken = sources(exchanges, cut, number, ~np.isnan(values))
+    origin = steps + exchanges.shift[number // LANES, block[steps], number % LANES]
+    values = np.r_[values, np.full(len(block) - len(values), np.nan)]
+    pairs = np.c_[values, np.r_[np.nan, values[:-1]]]
+    others = np.arange(len(block))[:, None] + exchanges.shift[0, block, :8]
+    pairs = (pairs[:, None] - pairs[others]).reshape(-1, 2)
+    pairs = pairs[~np.isnan(pairs).any(axis=1)]
+    memory = 0.9999 * pairs.prod(axis=1).mean() / np.mean(pairs**2)
+    # The distribution of an autoregression at every step, given those that are known.
+    covariance = memory ** abs(np.subtract.outer(*[np.arange(len(values))] * 2))
+    known = ~np.isnan(values)
+    weights = np.linalg.solve(covariance[known][:, known], covariance[known]).T
+    expected = weights @ values[known]
+    spread = np.sqrt(np.maximum(1 - (weights * covariance[:, known]).sum(axis=1), 0)) * ~known
+    before, carried = np.r_[memory * expected[0], expected], np.zeros(len(steps))
+    for t in steps[1:]:
+        carried[t] = memory * (carried[t - 1] + expected[origin[t - 1]] - before[origin[t]])
+    return expected[origin] + spread[origin] * values[taken] + carried
+
+
 def sequential_pvalue(observed, surrogates, patience):
     if observed <= 0:
         return 1.0

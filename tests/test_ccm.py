@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import nonlinear_reference as reference
-from tests.models import dataset, with_gaps
+from tests.models import dataset, red_noise, with_gaps
 from tests.surrogate_cases import awkward_pairs, climate
 from xcausal.kernels.random import new_stream, restart, shuffle
 from xcausal.methods.anomalies import anomalies
@@ -83,8 +83,8 @@ def test_pvalues_equal_the_reference(gaps, dimensions):
     result = ccm(ds, "d", ["a"], tau_max=1, embedding_dim=dimensions, surrogates=45).sel(cause="a")
     cause, effect, rest = ds["a"].values, ds["d"].values, anomalies(ds)["a"].values
     exchanges = draw_exchanges(Rhythm(100, 12, 1), False, 45, 0)
-    moves = [reference.sources(exchanges, 0, k, ~np.isnan(cause)) for k in range(45)]
-    causes = [cause, *(cause - rest + rest[taken] for taken in moves)]
+    drawn = [reference.with_memory(exchanges, 0, k, rest) for k in range(45)]
+    causes = [cause, *(cause - rest + moved for moved in drawn)]
     tests = []
     for lag in (0, 1):
         steps = reference.manifold_steps(cause, effect, lag, 1, dimensions)
@@ -92,6 +92,17 @@ def test_pvalues_equal_the_reference(gaps, dimensions):
     tests.append(np.max(tests, axis=0))
     expected = [reference.sequential_pvalue(test[0], test[1:], PATIENCE) for test in tests]
     np.testing.assert_allclose([*result.pvalue, result.pair_pvalue], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("years", "gaps", "most"), [(30, 0.3, 0.065), (3, 0, 0.065), (6, 0.2, 0.08)]
+)
+def test_persistent_series_hold_the_level_across_gaps_and_short_blocks(years, gaps, most):
+    # Few years with many gaps stay near 7%, as the manual says; plain rearranging gives 16%.
+    rng = np.random.default_rng(9)
+    ds = with_gaps(rng, dataset({k: red_noise(rng, 12 * years, 1500, 0.9) for k in "ad"}), gaps)
+    pvalue = ccm(ds, "d", embedding_dim=3, surrogates=99).pair_pvalue.loc["a"]
+    assert 0.015 <= (pvalue <= 0.05).sum() / pvalue.count() <= most
 
 
 def test_the_dimension_is_the_one_that_forecasts_best():

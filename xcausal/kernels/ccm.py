@@ -17,7 +17,15 @@ from xcausal.kernels.embedding import (
 )
 from xcausal.kernels.links import Links, record
 from xcausal.kernels.skill import SUMS, skill, skills
-from xcausal.kernels.surrogates import NO_CUT, Surrogates, draw_round, load_cause
+from xcausal.kernels.surrogates import (
+    NO_CUT,
+    Surrogates,
+    bridge_gaps,
+    cause_memory,
+    draw_round,
+    load_cause,
+    mend_joins,
+)
 from xcausal.kernels.tally import Tally, count_round, needs_lag, open_tests, record_tests
 
 
@@ -97,9 +105,13 @@ def _observe(
 @routine
 def _run_surrogates(work: CrossMap, cut: int, dimensions: int, tau_min: int) -> None:
     tally, drawn = work.tally, work.surrogates.drawn
+    # Chance skill grows with the cause's memory, so surrogates must not have less of it.
+    memory = cause_memory(work.surrogates, cut)
+    bridge_gaps(work.surrogates, memory)
     open_tests(tally, 0)
     for number in range(len(work.surrogates.exchanges.shift)):
         draw_round(work.surrogates, cut, number)
+        mend_joins(work.surrogates, cut, number, memory)
         for k in range(len(work.table)):
             if needs_lag(tally, 0, k):
                 table, points = table_of(work.embedding, work.table[k]), tally.samples[0, k]

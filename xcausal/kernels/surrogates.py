@@ -15,6 +15,8 @@ LANES = 32
 # With fewer ways to arrange the blocks, surrogates would often repeat the series itself.
 ENOUGH_ARRANGEMENTS = 2000
 NO_CUT = -1
+_MOST_PERSISTENT = 0.9999
+_MEMORY_LANES = 8  # the arrangements from which a cause's memory is measured
 
 
 class Exchanges(NamedTuple):
@@ -36,17 +38,24 @@ class Surrogates(NamedTuple):
     exchanges: Exchanges
     moving: Floats  # [record, step] NaN in gaps and past the end
     staying: Floats  # [record, step] cycle and trend
+    expected: Floats  # like ``moving``: in a gap, what the values around it imply
+    unexplained: Floats  # like ``moving``: the share of a standard deviation that they leave open
     filled: Ints  # [block] its values
     drawn: Floats  # [pooled step, lane]
+    carried: Floats  # [lane] what is left of the jumps between blocks
 
 
 def new_surrogates(exchanges: Exchanges, length: int, records: int) -> Surrogates:
+    padded = (records, max(length, exchanges.block.shape[1]))
     return Surrogates(
         exchanges=exchanges,
-        moving=np.full((records, max(length, exchanges.block.shape[1])), np.nan),
+        moving=np.full(padded, np.nan),
         staying=np.zeros((records, length)),
+        expected=np.zeros(padded),
+        unexplained=np.ones(padded),
         filled=np.zeros(len(exchanges.group), np.int64),
         drawn=np.zeros((records * length, LANES)),
+        carried=np.zeros(LANES),
     )
 
 
@@ -68,6 +77,49 @@ def load_cause(surrogates: Surrogates, values: Floats, anomalies: Floats, scale:
     if not varies:
         return NO_CUT
     return choose_cut(surrogates.exchanges, surrogates.moving, surrogates.filled)
+
+
+@routine
+def bridge_gaps(surrogates: Surrogates, memory: float) -> None:
+    """Let the loaded cause keep its memory where a surrogate draws on a gap.
+
+    A value from another year fills that place, and alone would break the block's memory. It now
+    supplies only what a first-order autoregression leaves open, given both ends of the gap.
+    """
+    for record in range(len(surrogates.moving)):
+        moving, last = surrogates.moving[record], -1
+        for stop in range(len(moving) + 1):
+            if stop < len(moving) and math.isnan(moving[stop]):
+                continue
+            for t in range(last + 1, stop):
+                # The correlations with the two ends; the record's own ends tell nothing.
+                a = memory ** (t - last) if last >= 0 else 0.0
+                b = memory ** (stop - t) if stop < len(moving) else 0.0
+                before, after = a * moving[last] if a else 0.0, b * moving[stop] if b else 0.0
+                open_a, open_b, open_ends = 1.0 - a * a, 1.0 - b * b, 1.0 - a * a * b * b
+                surrogates.expected[record, t] = (open_b * before + open_a * after) / open_ends
+                surrogates.unexplained[record, t] = math.sqrt(open_a * open_b / open_ends)
+            last = stop
+
+
+@routine
+def cause_memory(surrogates: Surrogates, cut: int) -> float:
+    """The lag-one correlation of the loaded cause's moving part.
+
+    It is that of the differences between blocks that change places. Those are free of the error in
+    the fitted cycle, which gaps make rough.
+    """
+    block, shift = surrogates.exchanges.block[cut], surrogates.exchanges.shift[0]
+    product = square = 0.0
+    for values in surrogates.moving:
+        for t in range(1, len(block)):
+            for lane in range(_MEMORY_LANES):
+                other = t + shift[block[t], lane]
+                now, before = values[t] - values[other], values[t - 1] - values[max(other - 1, 0)]
+                if other > 0 and not math.isnan(now + before):
+                    product += now * before
+                    square += 0.5 * (now * now + before * before)
+    return _MOST_PERSISTENT * product / square if square > 0 else 0.0
 
 
 @routine
@@ -109,6 +161,7 @@ def draw_round(surrogates: Surrogates, cut: int, number: int) -> None:
     records, length = surrogates.staying.shape
     for record in range(records):
         moving = surrogates.moving[record]
+        expected, unexplained = surrogates.expected[record], surrogates.unexplained[record]
         for t in range(length):
             out, staying = surrogates.drawn[record * length + t], surrogates.staying[record, t]
             if math.isnan(moving[t]):
@@ -123,7 +176,41 @@ def draw_round(surrogates: Surrogates, cut: int, number: int) -> None:
                 total += value
             if math.isnan(total):
                 for lane in range(LANES):
-                    out[lane] = staying + _next_value(moving, block, shift, t, lane)
+                    source = np.uint64(t + moves[lane])
+                    if math.isnan(moving[source]):
+                        other = _next_value(moving, block, shift, t, lane)
+                        out[lane] = staying + expected[source] + unexplained[source] * other
+
+
+@routine
+def mend_joins(surrogates: Surrogates, cut: int, number: int, memory: float) -> None:
+    """Let each drawn block go on from the one now before it, as its memory would have it."""
+    block, shift = surrogates.exchanges.block[cut], surrogates.exchanges.shift[number]
+    records, length = surrogates.staying.shape
+    carried = surrogates.carried
+    for record in range(records):
+        for lane in range(LANES):
+            carried[lane] = 0.0
+        for t in range(1, length):
+            if block[t] != block[t - 1]:
+                for lane in range(LANES):
+                    now, once = t - 1 + shift[block[t - 1], lane], t - 1 + shift[block[t], lane]
+                    carried[lane] += _best_guess(surrogates, record, now, memory)
+                    carried[lane] -= _best_guess(surrogates, record, once, memory)
+            out = surrogates.drawn[record * length + t]
+            for lane in range(LANES):
+                # Left to fade, it would reach the slow arithmetic of denormal numbers.
+                carried[lane] = memory * carried[lane] if abs(carried[lane]) > 1e-12 else 0.0
+                out[lane] += carried[lane]
+
+
+@inlined
+def _best_guess(surrogates: Surrogates, record: int, step: int, memory: float) -> float:
+    """The moving part at a step, which may be a gap or the one before the record."""
+    at = max(step, 0)
+    value = surrogates.moving[record, at]
+    value = surrogates.expected[record, at] if math.isnan(value) else value
+    return memory * value if step < 0 else value
 
 
 @inlined
