@@ -9,6 +9,13 @@ import numpy as np
 
 from xcausal.kernels.compiling import Columns, Floats, Ints, inlined, kernel, routine
 from xcausal.kernels.crossproducts import read_products, removed_mean
+from xcausal.kernels.cycle_bias import (
+    CycleBias,
+    expect_shortfall,
+    new_cycle_bias,
+    residual_shortfall,
+)
+from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.dependence import Outcome, prepare
 from xcausal.kernels.elimination import (
     Elimination,
@@ -19,12 +26,12 @@ from xcausal.kernels.elimination import (
     regression_weights,
     residual_product,
 )
-from xcausal.kernels.lagged import Shape
+from xcausal.kernels.lagged import Shape, has_gaps
 from xcausal.kernels.lanes import LANES, spread
 from xcausal.kernels.links import Links, is_wanted, record
 from xcausal.kernels.lockstep import entry
 from xcausal.kernels.parcorr import ParCorr, Squares, correlate
-from xcausal.kernels.residuals import deflate, noise_inflation
+from xcausal.kernels.residuals import noise_inflation
 from xcausal.kernels.student import MIN_DOF, correlation_pvalue
 from xcausal.kernels.workspaces import workspace
 
@@ -37,11 +44,18 @@ class Regression(NamedTuple):
     terms: Columns  # that one
     places: Ints  # [term] where ``table`` holds it
     table: Elimination
+    bias: CycleBias
 
 
-def new_regression(columns: int) -> Regression:
-    terms = np.zeros((LANES, columns), np.uint32)
-    return Regression(terms, terms[0], np.arange(columns), new_elimination(columns, columns))
+def new_regression(shape: Shape, calendar: Calendar, robust: bool) -> Regression:
+    terms = np.zeros((LANES, shape.columns), np.uint32)
+    return Regression(
+        lanes=terms,
+        terms=terms[0],
+        places=np.arange(shape.columns),
+        table=new_elimination(shape.columns, shape.columns),
+        bias=new_cycle_bias(shape, calendar, robust),
+    )
 
 
 @workspace
@@ -49,14 +63,15 @@ class Joint(NamedTuple):
     """The test of all of a cause's lags at once, on [cell, cause, effect]; NaN where untested."""
 
     left: Floats  # the share of the effect's unexplained variance that the lags leave
-    tested_left: Floats  # the same after allowing for uneven noise
+    tested_left: Floats  # the same after allowing for uneven noise and the cycle's fit
     lags: Floats  # how many are not collinear
     dof: Floats  # of the residuals
 
 
 class _Partial(NamedTuple):
     r: float  # zero where the conditions determine y; NaN where the term cannot be tested
-    tested: float  # r² after allowing for uneven noise
+    explained: float  # y's sum of squares, after allowing for uneven noise and the cycle's fit
+    left: float  # and what remains of it
     inflation: float
     rank: int  # of the conditions and, if it explains anything, the term
 
@@ -123,12 +138,17 @@ def _test_pair(
     effect: int,
 ) -> None:
     """Test the terms from ``first`` up to the effect at ``last``, together and one by one."""
-    _read_table(test, work, last + 1)
+    biased = len(work.bias.reach) > 0
+    if biased:
+        _expect_bias(test, work, first, last)
+    # Without gaps, that has left the same products in the table.
+    if not biased or has_gaps(test.cross.cell):
+        _read_table(test, work, last + 1)
     samples, spent = int(test.four.samples[0]), test.four.spent[0]
 
     # The F-test's ratio of residuals is a product over the lags, each given those before it.
-    left = tested_left = 1.0
-    found, lags, rank = _Partial(np.nan, np.nan, np.nan, 0), 0, 0
+    left, explained = 1.0, 0.0
+    found, lags, rank = _Partial(np.nan, np.nan, np.nan, np.nan, 0), 0, 0
     for place in range(first, last):
         _swap_terms(work, place + 1, last)
         found = _partial(test, work, place, last + 1)
@@ -136,13 +156,13 @@ def _test_pair(
         rank = found.rank
         if not np.isnan(found.r):
             left *= 1.0 - found.r * found.r
-            tested_left *= 1.0 - found.tested
+            explained += found.explained
             lags += 1
     dof = float(samples - spent - rank)
     if lags == 0 or dof < MIN_DOF:
         return
     pair = (cell, cause, links.effect_of[effect])
-    joint.left[pair], joint.tested_left[pair] = left, tested_left
+    joint.left[pair], joint.tested_left[pair] = left, _share_left(explained, found.left)
     joint.lags[pair], joint.dof[pair] = lags, dof
 
     # Each lag given all other terms. The last has just been tested so.
@@ -152,12 +172,32 @@ def _test_pair(
             found = _partial(test, work, last - 1, last + 1)
             _swap_terms(work, place, last - 1)
         if not np.isnan(found.r):
-            pvalue = correlation_pvalue(found.tested, dof)
+            pvalue = correlation_pvalue(1.0 - _share_left(found.explained, found.left), dof)
             outcome = Outcome(found.r, pvalue, samples, dof / found.inflation)
             record(links, cell, cause, effect, links.tau_min + place - first, outcome)
 
 
 @inlined
+def _expect_bias(test: ParCorr, work: Regression, first: int, last: int) -> None:
+    """What the cycle's fit would do to the listed regression if the tested lags did not act."""
+    terms, count, variables = work.terms, last + 1, test.cross.cell.shape.variables
+    for column in terms[:last]:
+        if variables <= column < 2 * variables and column - variables != terms[last]:
+            terms[count] = column - variables
+            count += 1
+    _read_table(test, work, count)
+    samples, spent = test.four.samples[0], test.four.spent[0]
+    expect_shortfall(
+        work.bias, test.cross.cell, work.table, terms[:count], first, last, samples, spent
+    )
+
+
+@inlined
+def _share_left(explained: float, left: float) -> float:
+    return left / (left + explained) if explained > 0 else 1.0
+
+
+@routine
 def _read_table(test: ParCorr, work: Regression, size: int) -> None:
     four, table = test.four, work.table
     test.deseason[0] = True
@@ -176,11 +216,15 @@ def _partial(test: ParCorr, work: Regression, depth: int, size: int) -> _Partial
     table, x, y = work.table, work.places[depth], work.places[depth + 1]
     rank = condition_on(table, work.places[:depth])
     xx, yy = _squares(table, x, depth), _squares(table, y, depth)
-    r = correlate(xx, yy, spread(residual_product(table, y, x, depth)))[0]
-    if not (xx.left[0] > table.floor[x] and yy.left[0] > table.floor[y]):
-        return _Partial(r, 0.0, 1.0, rank)
+    xy = residual_product(table, y, x, depth)
+    r, overfit = correlate(xx, yy, spread(xy))[0], work.bias.overfit[0]
+    left = yy.left[0] if yy.left[0] > table.floor[y] else 0.0
+    if not (xx.left[0] > table.floor[x] and left > 0):
+        return _Partial(r, 0.0, left + overfit, 1.0, rank)
     inflation = _inflation(test, work, depth, size) if test.robust else 1.0
-    return _Partial(r, deflate(r * r, inflation) if r else 0.0, inflation, rank + 1)
+    xy += residual_shortfall(work.bias, table, work.terms, x, depth)
+    explained = xy * xy / max(xx.left[0] * inflation, 1e-300)
+    return _Partial(r, explained, left * (1.0 - r * r) + overfit, inflation, rank + 1)
 
 
 @inlined

@@ -72,9 +72,10 @@ def granger(
     dim, where, by, pool, anomalies, missing_values, alpha, correction
         As in `pcmci`.
     significance : {"robust", "analytic"}
-        ``"robust"`` fits at least three lags and allows for uneven noise or, with forests, for
-        errors that come in spells. ``"analytic"`` is the plain F-test or paired t-test; with
-        ``anomalies=False`` the F-test gives statsmodels' values.
+        ``"robust"`` fits at least three lags and allows for uneven noise and the bias from
+        fitting cycles or, with forests, for errors that come in spells. ``"analytic"`` is the
+        plain F-test or paired t-test; with ``anomalies=False`` the F-test gives statsmodels'
+        values.
     conditional : bool
         Predict from the past of all variables, not just of the effect and the cause.
     test : {"linear", "forest"}
@@ -163,7 +164,7 @@ class _Regressions:
 
     def start(self) -> Callable[[Batch, Links], Extras]:
         test = new_parcorr(self.shape, self.calendar, self.robust)
-        work = new_regression(self.shape.columns)
+        work = new_regression(self.shape, self.calendar, self.robust)
 
         def regress(batch: Batch, links: Links) -> Extras:
             joint = Joint(*np.full((len(Joint._fields), *links.pvalue.shape[:-1]), np.nan))
