@@ -14,6 +14,7 @@ import zarr
 from dask.array.core import slices_from_chunks
 from dask.base import tokenize
 from numpy.typing import NDArray
+from zarr.codecs import ZstdCodec
 
 from xcausal.engine.graph import unwrapped
 from xcausal.engine.staging import compute_keys
@@ -23,7 +24,7 @@ from xcausal.results.schema import OUTPUTS, cell_dims
 # The group that names the run, out of sight of the result's own attributes.
 RUN_GROUP = "xcausal_run"
 # Higher levels take longer, and make results no smaller.
-_COMPRESSOR = zarr.codecs.ZstdCodec(level=1)
+_COMPRESSOR = ZstdCodec(level=1)
 
 
 def write_store(
@@ -129,11 +130,11 @@ def _writes(result: xr.Dataset, names: list[Hashable], cells: list[str], path: P
 class _Arrays:
     """A store's arrays with their dimensions, opened once where they are written."""
 
-    def __init__(self, path: str, dims: dict[str, tuple[str, ...]]) -> None:
+    def __init__(self, path: str, dims: dict[str, tuple[Hashable, ...]]) -> None:
         self._path, self._dims = path, dims
 
     @functools.cached_property
-    def opened(self) -> list[tuple[zarr.Array, tuple[str, ...]]]:
+    def opened(self) -> list[tuple[zarr.Array, tuple[Hashable, ...]]]:
         return [
             (zarr.open_array(Path(self._path, name), mode="r+", zarr_format=3), dims)
             for name, dims in self._dims.items()
@@ -142,7 +143,9 @@ class _Arrays:
 
 def _write_block(*chunks: Any, store: _Arrays, cells: list[str]) -> bool:
     places = zip(cells, chunks[len(store.opened) :], strict=True)
-    region = {dim: slice(int(place[0]), int(place[-1]) + 1) for dim, place in places}
+    region: dict[Hashable, slice] = {
+        dim: slice(int(place[0]), int(place[-1]) + 1) for dim, place in places
+    }
     for (array, dims), chunk in zip(store.opened, chunks, strict=False):
         array[tuple(region.get(dim, slice(None)) for dim in dims)] = unwrapped(chunk)
     return True

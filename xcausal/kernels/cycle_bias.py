@@ -115,8 +115,8 @@ def expect_shortfall(
         for step in dropped:
             work.usable[step] = 0.0
     for k in range(past):
-        lag, variable = divmod(np.int64(terms[k]), cell.shape.variables)
-        work.behind[k] = variable - lag * cell.shape.variables
+        delay, variable = divmod(np.int64(terms[k]), cell.shape.variables)
+        work.behind[k] = variable - delay * cell.shape.variables
     for column in range(count, count + MOST_ROUNDS):
         lags = _respond(work, cell, terms, past)
         if lags == 0:
