@@ -10,6 +10,7 @@ os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.setdefault("CARTOPY_DATA_DIR", str(DATA / "natural_earth"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile("thorough", settings.get_profile("seeded"), max_examples=600)
 settings.load_profile("seeded")
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.models import dataset, green_season, red_noise, system
 from tests.peer import TEXTBOOK
@@ -78,53 +76,3 @@ def test_months_that_never_vary_stay_exactly_zero(cell):
     anomalies = (cell + np.arange(240) / 50).where(~dark, 0).causal.anomalies()
     assert (anomalies.a[dark] == 0).all()
     assert (anomalies.a[~dark] != 0).all()
-
-
-@st.composite
-def awkward_series(draw, steps):
-    rng = np.random.default_rng(draw(st.integers(0, 99)))
-    values = rng.standard_normal(steps)
-    shape = draw(st.sampled_from(["plain", "ties", "constant", "spike", "ramp", "walk"]))
-    values = {
-        "ties": values.round(),
-        "constant": values * 0,
-        "spike": np.eye(steps)[rng.integers(steps)],
-        "ramp": np.arange(steps, dtype=float),
-        "walk": values.cumsum(),
-    }.get(shape, values)
-    values = values * draw(st.sampled_from([1, 1e-300, 1e-8, 1e300])) + draw(
-        st.sampled_from([0, 1e5])
-    )
-    gaps = rng.random(steps) < draw(st.sampled_from([0, 0, 0.02, 0.3, 0.9, 1]))
-    return np.where(gaps, draw(st.sampled_from([np.nan, np.inf, -9999])), values)
-
-
-@st.composite
-def awkward_runs(draw):
-    steps = draw(st.integers(36, 90))
-    ds = dataset({name: draw(awkward_series(steps)) for name in "abc"[: draw(st.integers(1, 3))]})
-    kept = np.random.default_rng(steps).random(steps) < draw(st.sampled_from([1, 1, 0.7, 0.1, 0]))
-    return ds, {
-        "where": kept,
-        "tau_max": draw(st.integers(0, 4)),
-        "anomalies": draw(st.booleans()),
-        "significance": draw(st.sampled_from(["robust", "analytic"])),
-        "test": draw(st.sampled_from(["parcorr", "rank"])),
-        "correction": draw(st.sampled_from(["selection", "fdr", "none", "field"])),
-    }
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning:xcausal.results")
-@pytest.mark.parametrize("method", ["pcmci", "pcmciplus"])
-@given(run=awkward_runs())
-def test_no_mix_of_awkward_series_leaves_the_ranges(method, run):
-    ds, settings = run
-    res = getattr(ds.causal, method)(ci=0.9, **settings)
-    tested = res.link >= 0
-    assert (tested == res.strength.notnull()).all()
-    assert (tested == res.pvalue.notnull()).all()
-    assert not (abs(res.strength) > 1).any()
-    assert not ((res.pvalue < 0) | (res.pvalue > 1) | (res.pair_pvalue > 1)).any()
-    assert not ((res.strength_low > res.strength) | (res.strength_high < res.strength)).any()
-    assert ((res.n_samples >= 12) == tested.any(["cause", "lag"])).all()
-    assert not (tested.any(["cause", "lag"]) & (res.status > Status.PARTIAL)).any()

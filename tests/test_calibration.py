@@ -9,6 +9,8 @@ from tests.null_cases import CASES, seasonal_rain, stamps
 
 MOST = 0.07
 
+pytestmark = pytest.mark.simulation
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_unlinked_series_paint_at_most_seven_percent(name):

@@ -102,12 +102,14 @@ def test_pooling_never_lags_across_records(test):
     assert result.n_samples == 5 * 17
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", [n for n in CASES if not n.startswith(("persistent", "half-ho"))])
 def test_default_test_holds_its_level(name):
     ds, options, _ = CASES[name](np.random.default_rng(4), 600 if "daily" in name else 1500)
     assert max(painted(ccf(ds, "d", **options)).values()) <= 0.07
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("own_lag", [0.8, 0.95])
 def test_only_the_robust_test_survives_long_memory(own_lag):
     rng = np.random.default_rng(5)
@@ -125,6 +127,7 @@ def test_finds_a_link_and_its_lag_and_nothing_else(record, rain, test):
     assert painted(result, ["b"])["maps"] <= 0.07
 
 
+@pytest.mark.simulation
 def test_intervals_cover_the_true_correlation():
     ds = seasonal_link(np.random.default_rng(7), "30 monthly years", 1000, weight=0.3)
     link = ccf(ds, "d", ci=0.9).sel(cause="a", lag=2)

@@ -64,6 +64,7 @@ def test_rank_is_partial_correlation_of_normal_scores():
     )
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("name", ["skewed rain everywhere", "seasonal", "seasonal variance"])
 def test_rank_holds_its_level(name):
     ds, _, _ = CASES[name](np.random.default_rng(0), 2500)
@@ -95,6 +96,7 @@ def test_cmi_knn_finds_a_quadratic_link_that_parcorr_misses():
     assert (ds.causal.pcmci("y", tau_max=1).link.sel(link) == 1).mean() <= 0.25
 
 
+@pytest.mark.simulation
 def test_cmi_knn_holds_its_level_with_ties_and_ignores_chunks():
     rng = np.random.default_rng(0)
     ds = dataset({k: np.maximum(red_noise(rng, 120, 200, 0.3), 0) for k in "ab"})
@@ -107,6 +109,7 @@ def test_cmi_knn_holds_its_level_with_ties_and_ignores_chunks():
         res.causal.threshold(alpha=0.001)
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("method", ["pcmci", "pcmciplus"])
 def test_ninety_percent_intervals_cover(method):
     ds = dataset(system(np.random.default_rng(0), 408, 4000, [0.5, 0.5, 0.5], [(0, 1, 1, 0.4)]))

@@ -116,6 +116,7 @@ def test_pooling_never_lags_across_records():
     assert_agrees(result.sel(cause="a"), slow_granger(*regression(ds, "a", "b", 1, 3, False)))
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     "name", [n for n in CASES if not n.startswith("half-ho") and "=0" not in n]
 )
@@ -176,6 +177,7 @@ def test_forests_find_a_square_that_least_squares_miss():
     assert granger(ds, "d").max_strength.loc["a"].count() <= 2
 
 
+@pytest.mark.simulation
 def test_forests_gain_nothing_from_an_unlinked_series():
     ds = seasonal_link(np.random.default_rng(9), "30 monthly years", 16, weight=0)
     result = granger(ds, "d", ["a"], **SMALL_FOREST).sel(cause="a")

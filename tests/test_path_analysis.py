@@ -92,6 +92,7 @@ def test_default_estimates_are_regressions_given_own_pasts(rng):
     )
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("shape", SHAPES)
 def test_finds_structures_and_covers_their_effects(rng, shape):
     found, covered = [], []
@@ -126,6 +127,7 @@ def test_the_order_of_lags_names_first_and_second(rng, shape, forward, backward)
         assert res.first_driver.median() == list(res.cause).index(next(iter(lags)))
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize("options", [{"tau_max": 20}, {"lags": {"a": 3, "b": 1}}])
 def test_unlinked_series_rarely_get_a_structure(rng, options):
     cells = 1000

@@ -93,6 +93,7 @@ def seasonal_system(links, cells=1500):
     return ds + xr.DataArray(4 * green_season(ds.time)[:, 0], dims="time")
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     "links",
     [

@@ -58,6 +58,7 @@ def test_default_keeps_the_source_of_a_chain_and_its_lag(rng):
     assert (right & (res.dominant_lag[0] == 7) & (res.dominant_lag[1] == 4)).mean() >= 0.9
 
 
+@pytest.mark.simulation
 def test_default_holds_its_level(rng):
     cells = 3000
     res = rank_drivers(

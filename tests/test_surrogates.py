@@ -100,6 +100,7 @@ def test_every_record_above_the_stated_least_has_a_cut(per_year, day, lengths):
         assert load_cause(work, np.ones(length), np.empty(0), 1.0) != NO_CUT, length
 
 
+@pytest.mark.simulation
 @both
 @pytest.mark.parametrize(("record", "cells"), [("monthly", 2000), ("daily", 1500)])
 def test_level_on_season_trend_memory_and_rain(method, record, cells):
@@ -109,6 +110,7 @@ def test_level_on_season_trend_memory_and_rain(method, record, cells):
     assert max(painted(result).values()) <= 0.07
 
 
+@pytest.mark.simulation
 @both
 @pytest.mark.parametrize("name", ["seasonal, masked and gappy", "skewed rain, ten years"])
 def test_level_on_harder_cases(method, name):
@@ -116,6 +118,7 @@ def test_level_on_harder_cases(method, name):
     assert max(painted(method(ds, "d", ["a"], **options)).values()) <= 0.07
 
 
+@pytest.mark.simulation
 @pytest.mark.parametrize(
     ("method", "textbook", "name"),
     [(transfer_entropy, "shuffle", "skewed rain everywhere"), (ccm, "threshold", "seasonal")],
@@ -125,6 +128,7 @@ def test_the_textbook_tests_paint_unlinked_seasons(method, textbook, name):
     assert painted(method(ds, "d", anomalies=False, significance=textbook))["maps"] > 0.5
 
 
+@pytest.mark.simulation
 @both
 @pytest.mark.parametrize("record", RECORDS)
 @pytest.mark.parametrize("cause", ["a", "b"])
@@ -133,6 +137,7 @@ def test_power(method, record, cause):
     assert method(ds, "d", [cause]).max_strength.sel(cause=cause).notnull().mean() >= 0.9
 
 
+@pytest.mark.simulation
 @both
 def test_a_link_passes_the_correction_for_44_lags_and_drivers(method):
     series = system(np.random.default_rng(6), 600, 2, [0.3] * 5, [(0, 4, 7, 1.5)])
