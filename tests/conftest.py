@@ -6,6 +6,7 @@ from hypothesis import settings
 
 DATA = Path(os.environ.get("XCAUSAL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
+os.environ.pop("TQDM_DISABLE", None)  # some tests read the progress bar
 os.environ.setdefault("MPLBACKEND", "agg")
 os.environ.setdefault("CARTOPY_DATA_DIR", str(DATA / "natural_earth"))
 

@@ -103,6 +103,8 @@ def test_one_grid_in_other_conventions_is_not_blurred():
     b = a.rename("b").assign_coords(lon=a.lon % 360).sortby("lon").sortby("lat", ascending=False)
     b = b.assign_coords(lat=b.lat.astype("float32"), lon=b.lon.astype("float32"))
     cube = combine(a, b.rename(lat="latitude", lon="longitude", time="valid_time").T)
+    # Before pandas 3, equal dates in different units make unequal indexes.
+    a["time"] = a.time.astype(cube.time.dtype)
     xr.testing.assert_equal(cube.b.transpose(*a.dims), a)
 
 

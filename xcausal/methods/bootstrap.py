@@ -30,7 +30,7 @@ def link_frequency(
     # Cells with the same mask share their resamples, and so their workspaces.
     masks, group = np.unique(kept, axis=0, return_inverse=True)
     for number, mask in enumerate(masks):
-        cells = batch.cells[group == number]
+        cells = batch.cells[group.ravel() == number]  # numpy 2.0.0 gives a column
         series = batch.series[:, cells]
         for steps, is_effect in _resamples(np.flatnonzero(mask), shape.depth, count, seed):
             resampled = Batch(
