@@ -79,6 +79,6 @@ def mediation(cell, graph):
         effect: [(int(cause), -int(graph.lag[lag])) for cause, lag in np.argwhere(found)]
         for effect, found in enumerate(links)
     }
-    model = LinearMediation(DataFrame(cell.to_array().values.T.copy()), data_transform=None)
+    model = LinearMediation(DataFrame(cell.to_dataarray().values.T.copy()), data_transform=None)
     model.fit_model(parents, tau_max=int(graph.lag.max()))
     return model

@@ -13,7 +13,7 @@ _GAP = 987654321.0
 
 def tigramite(cell, where=None, method="pcmci", test=ParCorr, **settings):
     """Its results for a Dataset of one-dimensional series."""
-    values = cell.to_array().values.T.astype(np.float64)
+    values = cell.to_dataarray().values.T.astype(np.float64)
     mask = None if where is None else np.repeat(~np.asarray(where)[:, None], len(cell), axis=1)
     gaps = {"missing_flag": _GAP} if np.isnan(values).any() else {}
     frame = DataFrame(np.nan_to_num(values, nan=_GAP), mask=mask, **gaps)

@@ -54,7 +54,11 @@ def test_an_empty_cell_poses_as_nothing(result):
     assert (cell.status, cell.n_samples, cell.dominant_driver) == (2, 0, -1)
     assert (cell.link == -1).all()
     assert (
-        cell[["strength", "pvalue", "pair_pvalue", "max_strength"]].isnull().all().to_array().all()
+        cell[["strength", "pvalue", "pair_pvalue", "max_strength"]]
+        .isnull()
+        .all()
+        .to_dataarray()
+        .all()
     )
 
 

@@ -86,7 +86,7 @@ def test_sliding_windows_count_absent_steps_and_combine_with_masks(ds):
 
 def test_pooling_equals_joined_records_with_no_lag_across_the_joins(ds):
     res = ds.causal.pcmci(pool="cell", tau_max=2, **TEXTBOOK)
-    joined = ds.to_array().transpose("variable", "cell", "time").values.reshape(3, -1)
+    joined = ds.to_dataarray().transpose("variable", "cell", "time").values.reshape(3, -1)
     expected = reference.pcmci(joined, 2, where=np.arange(joined.shape[1]) % 360 >= 4)
     np.testing.assert_allclose(res.strength, expected[0], atol=1e-6)
     assert (res.n_samples == 4 * 356).all()

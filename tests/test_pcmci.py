@@ -100,7 +100,7 @@ def test_kernel_equals_the_slow_reference(anomalies, significance, gaps, masked,
     )
     cube = build_cube(cell, None, None, dim=None, anomalies=True, missing_values=None)
     strength, pvalue, samples = reference.pcmci(
-        cell.to_array().values,
+        cell.to_dataarray().values,
         tau_max=2,
         alphas=AIC_ALPHAS if pc_alpha is None else [pc_alpha],
         where=None if where is None else where.values,

@@ -232,8 +232,8 @@ def test_effects(standardise):
 
 def test_anomalies():
     def check(ds, anomalies, **unused):
-        stored = ds.to_array().values.astype(float)
-        res = ds.causal.anomalies(anomalies=anomalies).to_array().values
+        stored = ds.to_dataarray().values.astype(float)
+        res = ds.causal.anomalies(anomalies=anomalies).to_dataarray().values
         valid = np.isfinite(stored) & (stored != -9999)
         assert not np.isinf(res).any()
         assert np.isnan(res[~valid]).all()
