@@ -46,6 +46,8 @@ def assert_equals_tigramite(cell, where, tau_max, pc_alpha=0.05, **known):
     free = (ours.link.values >= 0) & (theirs["val_matrix"] != 1)
     np.testing.assert_allclose(ours.pvalue.values[free], theirs["p_matrix"][free], atol=1e-5)
     free &= ((ours.link != Link.NONE) | (ours.lag > 0)).values
+    # An older scipy gives subnormal p-values where ours tie at zero, so another test is reported.
+    free &= (theirs["p_matrix"] == 0) | (theirs["p_matrix"] >= np.finfo(float).tiny)
     np.testing.assert_allclose(ours.strength.values[free], theirs["val_matrix"][free], atol=1e-5)
 
 
