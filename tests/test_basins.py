@@ -13,6 +13,8 @@ from xcausal.cube.basins import basin_mean
 geopandas = pytest.importorskip("geopandas")
 pyproj = pytest.importorskip("pyproj")
 
+pytestmark = pytest.mark.interpreted
+
 
 def frame(**shapes):
     return geopandas.GeoDataFrame({"name": list(shapes)}, geometry=[*shapes.values()], crs=4326)

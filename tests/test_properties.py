@@ -55,7 +55,7 @@ GRANGER = PAST_LAGS | {"conditional": EITHER, "one_way": EITHER}
 FOREST = {"test": ["forest"], "trees": [2], "folds": [2]}
 PAIRWISE = SURROGATES | {"early_stop": EITHER, "one_way": EITHER}
 CCM = LAGS | PAIRWISE | {"significance": ["surrogate", "threshold"]}
-CCM |= {"embedding_dim": [1, 2, 4, [2, 4]], "embedding_delay": [1, 3], "exclusion_radius": [0, 2]}
+CCM |= {"embedding_dim": [1, 2, 4], "embedding_delay": [1, 3], "exclusion_radius": [0, 2]}
 CURVES = {"library_sizes": [2, [12, 500]], "samples": [2]}
 ENTROPY = PAST_LAGS | PAIRWISE | {"bins": [2, 11, 100], "significance": ["surrogate", "shuffle"]}
 RECIPES = {"recipe": ["robust", "robust", "paper"], "memory": [1, 3], "folds": [2], "trees": [30]}
@@ -80,7 +80,8 @@ LINK_CASES = {
     "ccf": (ANY, CCF, CORRELATION, 12),
     "granger": (SEVERAL, GRANGER | LINEAR, CORRELATION, 12),
     "granger forest": ({"variables": (2, 3)}, GRANGER | FOREST, GAIN, 3),
-    "ccm": (SMALL, CCM, CORRELATION, 6),
+    "ccm": (SMALL, CCM, CORRELATION, 4),
+    "ccm choice": (SMALL, CCM | {"embedding_dim": [[2, 4]]}, CORRELATION, 2),
     "ccm curves": (SMALL, CCM | CURVES, CORRELATION, 3),
     "transfer_entropy": (SMALL, ENTROPY, BITS, 7),
 }
