@@ -87,6 +87,17 @@ LINK_CASES = {
 }
 
 
+def example(seed, data, choices):
+    rng = np.random.default_rng([seed, *repr(list(choices)).encode()])
+    ds, options = awkward_run(rng, **data)
+    options |= {name: pick(rng, values) for name, values in choices.items()}
+    if "tau_min" in options:
+        options["tau_min"] = min(options["tau_min"], options["tau_max"])
+    if options.get("target") not in ds:
+        options.pop("target", None)
+    return ds, options
+
+
 def for_all(check, examples, data, choices):
     """Run a check until so many examples have left it something to judge, as it returns.
 
@@ -100,13 +111,7 @@ def for_all(check, examples, data, choices):
     )
     @given(st.integers(0, 2**32))
     def holds(seed):
-        rng = np.random.default_rng([seed, *repr(list(choices)).encode()])
-        ds, options = awkward_run(rng, **data)
-        options |= {name: pick(rng, values) for name, values in choices.items()}
-        if "tau_min" in options:
-            options["tau_min"] = min(options["tau_min"], options["tau_max"])
-        if options.get("target") not in ds:
-            options.pop("target", None)
+        ds, options = example(seed, data, choices)
         note(f"{ds}\n{options}")
         try:
             judged = check(ds, **options)
@@ -171,6 +176,14 @@ def test_links(case):
         return any_tested.any()
 
     for_all(check, examples, data, choices)
+
+
+def test_a_perfect_correlation_without_degrees_of_freedom_has_an_interval():
+    ds, options = example(923, ANY, CCF)
+    res = ds.causal.ccf(**options)
+    assert (abs(res.strength) == 1).any()
+    assert (res.strength_low.notnull() == res.strength.notnull()).all()
+    assert (res.strength_high.notnull() == res.strength.notnull()).all()
 
 
 def test_rank_drivers():

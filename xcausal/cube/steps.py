@@ -82,7 +82,7 @@ def read_dates(stamps: NDArray[np.generic]) -> Dates:
     if stamps.dtype.kind == "M":
         years, months = stamps.astype("M8[Y]"), stamps.astype("M8[M]")
         day = np.timedelta64(1, "D")
-        month_days = ((months + 1).astype("M8[D]") - months) / day
+        month_days = ((months + np.timedelta64(1, "M")).astype("M8[D]") - months) / day
         return Dates(
             seconds=(stamps - stamps[0]) / day * DAY,
             year=years.astype(np.int64) + 1970,

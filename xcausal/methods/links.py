@@ -182,7 +182,8 @@ class _LinkAnalysis:
 
 
 def _fisher_intervals(links: Links, level: float) -> dict[str, NDArray]:
+    # Kept finite, since the reach is infinite where no degree of freedom is left.
+    centre = np.arctanh(np.clip(links.strength.astype(np.float64), -1 + 1e-16, 1 - 1e-16))
     with np.errstate(divide="ignore"):
-        centre = np.arctanh(links.strength.astype(np.float64))
         reach = ndtri(0.5 + level / 2) / np.sqrt(np.maximum(links.dof - 1.0, 0.0))
     return {"strength_low": np.tanh(centre - reach), "strength_high": np.tanh(centre + reach)}
