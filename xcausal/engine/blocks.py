@@ -12,6 +12,8 @@ MAX_BLOCK_BYTES = 96 * 2**20
 # when most blocks are ocean; and none takes so long that a killed job loses much.
 _ENOUGH_BLOCKS = 128
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.5, 60.0
+# Blocks are joined for writing up to this share of their size, and this much work.
+_WRITE_SHARE, _WRITE_SECONDS = 1 / 6, 2.0
 
 Chunks = tuple[tuple[int, ...], ...]
 
@@ -19,6 +21,12 @@ Chunks = tuple[tuple[int, ...], ...]
 def cells_per_block(cells: int, cell_bytes: int, cell_seconds: float) -> int:
     seconds = min(max(cells * cell_seconds / _ENOUGH_BLOCKS, _SHORTEST_SECONDS), _LONGEST_SECONDS)
     return max(1, min(MAX_BLOCK_BYTES // cell_bytes, int(seconds / cell_seconds)))
+
+
+def cells_per_write(cell_bytes: int, cell_seconds: float) -> int:
+    """Each write has a fixed cost, so the small results of quick blocks are saved together."""
+    by_size = int(_WRITE_SHARE * MAX_BLOCK_BYTES / cell_bytes)
+    return min(by_size, int(_WRITE_SECONDS / cell_seconds)) if cell_seconds else by_size
 
 
 def plan_chunks(shape: Sequence[int], stored: Sequence[int], most_cells: int) -> Chunks:

@@ -1,6 +1,7 @@
 """A Zarr store that fills block by block, and can be taken up again after a kill."""
 
 import functools
+import math
 import shutil
 import warnings
 from collections.abc import Hashable
@@ -16,7 +17,8 @@ from dask.base import tokenize
 from numpy.typing import NDArray
 from zarr.codecs import ZstdCodec
 
-from xcausal.engine.graph import unwrapped
+from xcausal.engine.blocks import cells_per_write, plan_chunks
+from xcausal.engine.graph import find_plans, unwrapped
 from xcausal.engine.staging import compute_keys
 from xcausal.kernels.flags import Status
 from xcausal.results.schema import OUTPUTS, cell_dims
@@ -35,8 +37,7 @@ def write_store(
     if not cells or not result["status"].chunks:
         _create(result.compute(), [], path, fingerprint)
         return
-    # Zarr needs even chunks, and a block must hold all that is known of its cells.
-    even = {dim: max(result["status"].chunksizes[dim]) for dim in cells}
+    even = _even_chunks(result, cells)
     by_block = [name for name, v in result.data_vars.items() if set(cells) <= set(v.dims)]
     for name in by_block:
         variable = result[name].variable
@@ -48,6 +49,16 @@ def write_store(
         written = _writes(result, by_block, cells, path)
         keys = [(written.name, *index) for index in missing]
         compute_keys(written.dask, keys, scratch, "Saving", progress)
+
+
+def _even_chunks(result: xr.Dataset, cells: list[str]) -> dict[str, int]:
+    """Zarr needs even chunks, and each must hold all that is known of its cells."""
+    shape = [result.sizes[dim] for dim in cells]
+    blocks = [max(result["status"].chunksizes[dim]) for dim in cells]
+    seconds = sum(plan.job.analysis.seconds for plan in find_plans(result.__dask_graph__()))
+    most = cells_per_write(math.ceil(result.nbytes / math.prod(shape)), seconds)
+    chunks = plan_chunks(shape, blocks, max(most, math.prod(blocks)))
+    return {dim: sizes[0] for dim, sizes in zip(cells, chunks, strict=True)}
 
 
 def pending_cells(path: Path) -> NDArray[np.bool_]:
