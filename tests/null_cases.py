@@ -6,6 +6,8 @@ Each case returns the dataset, further arguments, and the causes that do not act
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+from scipy.signal import savgol_filter
 
 from tests.models import (
     BURN_IN,
@@ -159,6 +161,16 @@ def desert(rng, cells, skewed):
     noise = rng.gamma(1.0, 1.0, shape) if skewed else rng.standard_normal(shape)
     others = {k: red_noise(rng, 360, cells) for k in "bc"}
     return dataset({"a": rain, **others, "d": memory(noise, 0.4)[BURN_IN:]}), {}, None
+
+
+@case("smoothed, Gaussian filter", smooth=lambda x: gaussian_filter1d(x, 3, axis=0))
+@case("smoothed, running mean", smooth=lambda x: uniform_filter1d(x, 5, axis=0))
+@case("smoothed, Savitzky-Golay", smooth=lambda x: savgol_filter(x, 7, 2, axis=0))
+def smoothed(rng, cells, smooth):
+    """As vegetation products often are. No few lags hold such a memory."""
+    time = stamps("MS", 30)
+    series = {k: smooth(red_noise(rng, len(time) + 40, cells))[20:-20] for k in "abcd"}
+    return dataset({k: (v + green_season(time)).astype("f4") for k, v in series.items()}), {}, None
 
 
 @case("polar night")

@@ -28,6 +28,15 @@ def inflation(x, y, season):
     return max(seasonal, np.mean((x * e / (1 - h)) ** 2) / (np.mean(x**2) * np.mean(e**2)))
 
 
+def shared_memory(x, y, steps):
+    """Bartlett's factor, with each lag weighed by the pairs of steps that it has."""
+    total = 0.0
+    for lag in range(1, min(16, len(steps) // 10) + 1):
+        early, late = np.isin(steps + lag, steps), np.isin(steps - lag, steps)
+        total += (x[early] @ x[late]) * (y[early] @ y[late]) / max(early.sum(), 1)
+    return 1 + 2 * max(total, 0) * len(steps) / ((x @ x) * (y @ y))
+
+
 def is_persistent(table):
     given = [np.ones(table.shape[1]), *table[2:]]
     return any(residual(values, given).var() < 0.1 * values.var() for values in table[:2])
@@ -63,11 +72,16 @@ class Cell:
         r = rx @ ry / np.sqrt((rx @ rx) * (ry @ ry))
         kappa = 1
         if final and self.season is not None:
-            # κ looks at each series less its lagged conditions, with the cycle's trace left in.
+            # κ looks at each series less its lagged conditions, with a small trace of the cycle.
             weights = np.linalg.lstsq(np.column_stack(given), table[:2].T, rcond=1e-9)[0]
             kept = functions if functions > 1 else 0
             left = table[:2] - weights[kept:].T @ np.array(given)[kept:]
+            if (np.sum(left**2, axis=1) > 1.5 * np.array([rx @ rx, ry @ ry])).any():
+                left = rx, ry
             kappa = inflation(*left, self.season[steps])
+            whole = np.sum(residual(table[:2].T, self.basis[:, steps]) ** 2, axis=0)
+            if (np.array([rx @ rx, ry @ ry]) < 0.5 * whole).all():
+                kappa *= shared_memory(*left, steps)
         return r, 2 * stats.t.sf(abs(r) * np.sqrt(dof / kappa / (1 - r**2)), dof), len(steps)
 
     def aic(self, y, parents, all_parents):

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.ndimage import uniform_filter1d
 
-from tests.models import dataset, memory, painted, red_noise
+from tests.models import dataset, memory, painted, red_noise, system
 from tests.null_cases import CASES, seasonal_rain, stamps
 
 MOST = 0.07
@@ -71,6 +72,12 @@ def test_power_on_gaussian_years_is_within_three_points_of_the_analytic_test():
     robust, analytic = powers(red_noise(np.random.default_rng(0), 360, 5000, 0.3), 0.13)
     assert 0.4 < analytic < 0.8
     assert robust >= analytic - 0.03
+
+
+def test_a_link_between_smoothed_series_is_still_found():
+    series = system(np.random.default_rng(2), 360, 500, [0.5, 0.5], [(0, 1, 1, 0.4)])
+    ds = dataset({name: uniform_filter1d(values, 5, axis=0) for name, values in series.items()})
+    assert ds.causal.pcmci("b").max_strength.sel(cause="a").notnull().mean() > 0.9
 
 
 def test_power_on_ten_years_of_skewed_rain_keeps_two_thirds():

@@ -7,6 +7,7 @@ import pytest
 from dask.base import tokenize
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter1d
 
 import xcausal  # noqa: F401
 from tests import reference
@@ -115,11 +116,11 @@ def test_a_runs_name_leaves_out_what_blas_computed():
     assert tokenize(calendar._replace(basis=2 * calendar.basis)) != tokenize(calendar)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.03, 0.2])
+@pytest.mark.parametrize(("gaps", "width"), [(0, 0.1), (0.03, 0.1), (0.2, 0.1), (0, 1), (0.02, 1)])
 @pytest.mark.parametrize(("freq", "steps"), [("D", 1203), ("MS", 389)])
-def test_long_lags_and_scattered_masks_equal_the_slow_reference(freq, steps, gaps):
+def test_long_lags_masks_and_smoothing_equal_the_slow_reference(freq, steps, gaps, width):
     rng = np.random.default_rng(3)
-    series = {name: red_noise(rng, steps, 1, 0.7)[:, 0] for name in "ab"}
+    series = {name: gaussian_filter1d(red_noise(rng, steps, 1, 0.7)[:, 0], width) for name in "ab"}
     ds = with_gaps(rng, dataset(series | {"b": series["b"] ** 3}, freq), gaps)
     kept = ds.time.copy(data=rng.random(steps) < 0.8)
     ours, calendar = ds.causal.pcmci(tau_max=6, where=kept), cube_of(ds).calendar

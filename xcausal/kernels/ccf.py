@@ -12,9 +12,9 @@ from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links, is_wanted, record
 from xcausal.kernels.memory import extend_memory, shared_memory, slow_share
 from xcausal.kernels.ranks import rank_series
-from xcausal.kernels.residuals import Residuals, deflate, new_residuals, uneven_noise
 from xcausal.kernels.series import standardise
 from xcausal.kernels.student import MIN_DOF, correlation_pvalue
+from xcausal.kernels.uneven_noise import Pair, deflate, new_pair, uneven_noise
 from xcausal.kernels.workspaces import workspace
 
 _MEASURED_LAGS, _SAMPLES_PER_LAG, _LONGEST_MEMORY = 8, 12, 2000
@@ -42,7 +42,7 @@ class Ccf(NamedTuple):
     usable: Floats  # [step] those at which the cause is present too
     ranked: Floats  # [x or y, step]
     new_rank: Floats  # [twice a rank]
-    residuals: Residuals
+    pair: Pair
 
 
 class _Pearson(NamedTuple):
@@ -73,7 +73,7 @@ def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf
         usable=np.zeros(shape.steps),
         ranked=np.zeros((2, shape.steps)),
         new_rank=np.zeros(2 * shape.steps + 1),
-        residuals=new_residuals(shape, calendar),
+        pair=new_pair(shape, calendar),
     )
 
 
@@ -224,19 +224,19 @@ def _test(work: Ccf, series: Floats, cause: int, effect: int, lag: int, unbroken
     if not work.robust:
         return Outcome(r, correlation_pvalue(r * r, dof), int(samples), dof)
 
-    uneven = _uneven_noise(work.residuals, x, y, usable, lag, found)
+    uneven = _uneven_noise(work.pair, x, y, usable, lag, found)
     dof = max((dof + 2.0) / _memory_factor(work, cause, effect, lag, usable, samples) - 2.0, 1.0)
     return Outcome(r, correlation_pvalue(deflate(r * r, uneven), dof), int(samples), dof / uneven)
 
 
 @inlined
 def _uneven_noise(
-    work: Residuals, x: Floats, y: Floats, usable: Floats, lag: int, found: _Pearson
+    work: Pair, x: Floats, y: Floats, usable: Floats, lag: int, found: _Pearson
 ) -> float:
-    u, v, kept = work.pair[0, lag:], work.pair[1, lag:], work.usable[lag:]
+    u, v, kept = work.series[0, lag:], work.series[1, lag:], work.usable[lag:]
     x_scale, y_scale = found.x_squares**-0.5, found.y_squares**-0.5
     for t in range(lag):
-        work.usable[t] = work.pair[0, t] = work.pair[1, t] = 0.0
+        work.usable[t] = work.series[0, t] = work.series[1, t] = 0.0
     for t in range(len(usable)):
         kept[t] = usable[t]
         u[t] = (x[t] - found.x_mean) * x_scale * usable[t]

@@ -245,11 +245,14 @@ def _inflation(test: ParCorr, work: Regression, depth: int, size: int) -> float:
     for side in range(2):
         place, weights = places[depth + side], noise.weights[side]
         regression_weights(work.table, place, depth, weights)
-        noise.squares[side] = eliminate(work.table, place, depth)
+        noise.left[side] = eliminate(work.table, place, depth)
         noise.means[side] = removed_mean(cross, four, 0, place, terms[depth + side])
         for k in range(depth):
             noise.means[side] -= weights[k] * removed_mean(cross, four, 0, places[k], terms[k])
-    return noise_inflation(noise, cross.cell, terms[:size], depth, depth)
+    # The cause's own past may not be among the conditions, so it always counts as smooth.
+    effect = places[depth + 1]
+    noise.whole[0], noise.whole[1] = np.inf, work.table.products[effect, effect]
+    return noise_inflation(noise, cross, terms[:size], depth, depth)
 
 
 @inlined

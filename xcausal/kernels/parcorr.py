@@ -23,11 +23,11 @@ from xcausal.kernels.lockstep import Lockstep, entry, factorise, find_weights, n
 from xcausal.kernels.residuals import (
     Residuals,
     copy_as_singles,
-    deflate,
     new_residuals,
     noise_inflation,
 )
 from xcausal.kernels.student import MIN_DOF, UNDECIDED, correlation_pvalue, deciding_pvalue
+from xcausal.kernels.uneven_noise import deflate
 from xcausal.kernels.workspaces import workspace
 
 _STRENGTH, _PVALUE, _SAMPLES, _DOF = range(4)
@@ -210,5 +210,6 @@ def _inflation(test: ParCorr, terms: Columns, given: int, lane: int) -> float:
             weight = work.weights[side, k] = four.weights[side, np.uint64(LANES * k + lane)]
             mean -= weight * removed_mean(test.cross, four, lane, k, terms[k])
         work.means[side] = mean
-        work.squares[side] = four.loading[entry(size, place, place) + lane]
-    return noise_inflation(work, test.cross.cell, terms, given, size - 2)
+        at = entry(size, place, place) + lane
+        work.left[side], work.whole[side] = four.loading[at], four.products[at]
+    return noise_inflation(work, test.cross, terms, given, size - 2)

@@ -1,8 +1,4 @@
-"""κ: the factor by which uneven noise inflates the variance of a correlation.
-
-It takes passes over the record for every test. Sampling leaves it uncertain by several percent,
-so those passes are made in single precision, on residuals scaled to a sum of squares near one.
-"""
+"""κ: the factor by which a test's residuals show the variance of its correlation to be inflated."""
 
 import math
 from typing import NamedTuple
@@ -10,74 +6,66 @@ from typing import NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Columns, Floats, Ints, Singles, as_written, inlined, routine
-from xcausal.kernels.cycles import Calendar
+from xcausal.kernels.crossproducts import CrossProducts, has_basis
+from xcausal.kernels.cycles import Calendar, find_weights, fit_steps, project, subtract_fit
 from xcausal.kernels.lagged import MARGIN, Lagged, Shape, drop_gaps, has_gaps, row_span
 from xcausal.kernels.lanes import (
+    LANES,
     SINGLE_LANES,
     Lanes,
     aligned_zeros,
     lanes,
     load,
-    round_up,
     spread,
     store,
     total,
-    where,
 )
+from xcausal.kernels.products import new_matrix
+from xcausal.kernels.uneven_noise import Pair, new_pair, uneven_noise
 from xcausal.kernels.workspaces import workspace
 
-_ZERO = np.float32(0.0)
-# Rounding must not carry a leverage to one, nor leave the rest of a perfect fit at zero.
-_ROUNDING = 1e-6
+# Residuals are formed without the cycle's weights, unless that makes their squares so much larger.
+_LARGE_TRACE = 1.5
+# Memory is looked for where the conditions leave less than this share of both, as in smoothed series.
+_SMOOTH_SHARE = 0.5
+_MEMORY_LAGS, _SAMPLES_PER_LAG = 16, 10
 
 
 @workspace
 class Residuals(NamedTuple):
-    """Two residual series, and their sums by season.
+    """Workspace of `noise_inflation`, whose caller describes the test in the first four fields."""
 
-    Eight steps in a row have one of few patterns of seasons, so sums by pattern vectorise.
-    """
-
-    values: Singles  # the cell's
-    usable: Singles  # [step] 1 or 0
-    pair: Singles  # [x or y, step] zero off the usable steps
     weights: Floats  # [x or y, condition]
     means: Floats  # [x or y] what is left to subtract after the conditions
-    squares: Floats  # [x or y] roughly the residuals' sum of squares
+    left: Floats  # [x or y] the residuals' sum of squares
+    whole: Floats  # [x or y] that before the conditions
+    values: Singles  # the cell's
     scaled_weights: Singles  # [condition, x or y]
     starts: Ints  # [condition]
-    pattern: Ints  # [eight steps] where its sums begin
-    seasons: Columns  # [pattern, lane]
-    by_pattern: Singles  # flat [pattern, (steps, Σx², Σy²), lane]
-    by_season: Floats  # [season, (steps, Σx², Σy², padding)]
+    pair: Pair
+    record: Floats  # [x, y or usable, step] one record of the pair
+    record_values: Floats  # the same, flat
+    record_starts: Ints
+    cycle_weights: Floats  # [x or y, function]
 
 
 def new_residuals(shape: Shape, calendar: Calendar) -> Residuals:
-    steps = round_up(shape.steps, MARGIN) + MARGIN
-    eights = np.resize(calendar.season.astype(np.uint32), (steps // SINGLE_LANES, SINGLE_LANES))
-    _, examples, pattern = np.unique(
-        eights.view("V32")[:, 0], return_index=True, return_inverse=True
-    )
+    means, left, whole = np.zeros((3, 2))
+    record = new_matrix(3, shape.length)
     return Residuals(
-        values=aligned_zeros(shape.stored_values, dtype=np.float32),
-        usable=aligned_zeros(steps, dtype=np.float32),
-        pair=aligned_zeros(2, steps, dtype=np.float32),
         weights=np.zeros((2, shape.columns)),
-        means=np.zeros(2),
-        squares=np.zeros(2),
+        means=means,
+        left=left,
+        whole=whole,
+        values=aligned_zeros(shape.stored_values, dtype=np.float32),
         scaled_weights=np.zeros((shape.columns, 2), np.float32),
         starts=np.zeros(shape.columns, np.int64),
-        pattern=pattern * 3 * SINGLE_LANES,
-        seasons=eights[examples],
-        by_pattern=aligned_zeros(len(examples) * 3 * SINGLE_LANES, dtype=np.float32),
-        by_season=aligned_zeros(calendar.season.max() + 1, 4),
+        pair=new_pair(shape, calendar),
+        record=record,
+        record_values=record.ravel(),
+        record_starts=np.arange(2) * record.shape[1],
+        cycle_weights=new_matrix(2, len(calendar.basis)),
     )
-
-
-@inlined
-def deflate(r_squared: float, inflation: float) -> float:
-    """The r² whose plain t statistic is r √(dof / inflation / (1 - r²))."""
-    return r_squared / (r_squared + inflation * (1.0 - r_squared))
 
 
 @routine
@@ -85,24 +73,75 @@ def copy_as_singles(work: Residuals, cell: Lagged) -> None:
     for t in range(cell.starts[-1]):
         work.values[t] = cell.values[t]
     for t in range(len(cell.rows)):
-        work.usable[t] = cell.rows[t]
+        work.pair.usable[t] = cell.rows[t]
 
 
 @inlined
-def noise_inflation(work: Residuals, cell: Lagged, terms: Columns, given: int, x: int) -> float:
-    """κ of terms ``x`` and ``x + 1`` given the first few, on the rows that have all terms.
-
-    The caller has filled in the weights, means and squares.
-    """
+def noise_inflation(
+    work: Residuals, cross: CrossProducts, terms: Columns, given: int, x: int
+) -> float:
+    """κ of terms ``x`` and ``x + 1`` given the first few, on the rows that have all terms."""
+    cell, pair = cross.cell, work.pair
     first, stop = row_span(cell)
+    first &= -SINGLE_LANES
     dropped = cell.dropped[: drop_gaps(cell, terms) if has_gaps(cell) else 0]
     for step in dropped:
-        work.usable[np.uint64(step)] = 0.0
-    _form_residuals(work, cell, terms, given, x, first & -SINGLE_LANES, stop)
-    inflation = uneven_noise(work, first & -SINGLE_LANES, stop)
+        pair.usable[np.uint64(step)] = 0.0
+    _form_residuals(work, cell, terms, given, x, first, stop)
+    inflation = uneven_noise(pair, first, stop)
+    if has_basis(cross) and max(pair.squares[0], pair.squares[1]) > _LARGE_TRACE:
+        _remove_trace(work, cross)
+        inflation = uneven_noise(pair, first, stop)
+    if max(work.left[0] / work.whole[0], work.left[1] / work.whole[1]) < _SMOOTH_SHARE:
+        inflation *= _shared_memory(pair, first, stop)
     for step in dropped:
-        work.usable[np.uint64(step)] = 1.0
+        pair.usable[np.uint64(step)] = 1.0
     return inflation
+
+
+@as_written
+def _remove_trace(work: Residuals, cross: CrossProducts) -> None:
+    """Take the cycles out of the pair, record by record."""
+    basis, fit, length = cross.deseason.basis, cross.deseason.fit, cross.cell.shape.length
+    record, series, usable = work.record, work.pair.series, work.pair.usable
+    for begin in range(0, length * cross.cell.shape.records, length):
+        for t in range(length):
+            kept = record[2, t] = usable[begin + t]
+            record[0, t], record[1, t] = kept * series[0, begin + t], kept * series[1, begin + t]
+        fit_steps(fit, basis, record[2, :length])
+        project(basis, work.cycle_weights, work.record_values, work.record_starts, 0, length)
+        find_weights(fit, work.cycle_weights)
+        subtract_fit(basis, work.cycle_weights, record[:2])
+        for t in range(length):
+            for side in range(2):
+                series[side, begin + t] = record[side, t] * record[2, t]
+
+
+@as_written
+def _shared_memory(pair: Pair, first: int, stop: int) -> float:
+    """Bartlett's factor from the residuals' near lags, and at least one."""
+    x, y, usable = pair.series[0], pair.series[1], pair.usable
+    for t in range(stop, stop + MARGIN):
+        x[t] = y[t] = 0.0
+    samples, shared = _lagged_products(usable, 0, first, stop)[0], 0.0
+    lags = min(_MEMORY_LAGS, int(samples) // _SAMPLES_PER_LAG)
+    for lag in range(1, lags + 1, LANES):
+        products = _lagged_products(x, lag, first, stop) * _lagged_products(y, lag, first, stop)
+        pairs = _lagged_products(usable, lag, first, stop)
+        for k in range(min(LANES, lags + 1 - lag)):
+            shared += products[k] / max(pairs[k], 1.0)
+    return 1.0 + 2.0 * max(shared, 0.0) * samples / (pair.squares[0] * pair.squares[1])
+
+
+@inlined
+def _lagged_products(values: Singles, lag: int, first: int, stop: int) -> Lanes:
+    """Of a series with itself, at this lag and the next three."""
+    a = b = c = d = spread(np.float32(0.0))
+    for t in range(first, stop, SINGLE_LANES):
+        now, at = load(values, t), t + lag
+        a, b = a + now * load(values, at), b + now * load(values, at + 1)
+        c, d = c + now * load(values, at + 2), d + now * load(values, at + 3)
+    return lanes(total(a), total(b), total(c), total(d))
 
 
 @as_written
@@ -111,7 +150,7 @@ def _form_residuals(
 ) -> None:
     values, weights = work.values, work.scaled_weights
     x_start, y_start = cell.starts[terms[x]], cell.starts[terms[x + 1]]
-    x_scale, y_scale = 1.0 / math.sqrt(work.squares[0]), 1.0 / math.sqrt(work.squares[1])
+    x_scale, y_scale = 1.0 / math.sqrt(work.left[0]), 1.0 / math.sqrt(work.left[1])
     x_mean, y_mean = work.means[0] * x_scale, work.means[1] * y_scale
     for k in range(given):
         work.starts[k] = cell.starts[terms[k]]
@@ -124,9 +163,9 @@ def _form_residuals(
             u, v = weights[k, 0], weights[k, 1]
             x0, x1, x2, x3 = x0 - u * a, x1 - u * b, x2 - u * c, x3 - u * d
             y0, y1, y2, y3 = y0 - v * a, y1 - v * b, y2 - v * c, y3 - v * d
-        a, b, c, d = _four_loads(work.usable, t)
-        _four_stores(work.pair[0], t, a * x0, b * x1, c * x2, d * x3)
-        _four_stores(work.pair[1], t, a * y0, b * y1, c * y2, d * y3)
+        a, b, c, d = _four_loads(work.pair.usable, t)
+        _four_stores(work.pair.series[0], t, a * x0, b * x1, c * x2, d * x3)
+        _four_stores(work.pair.series[1], t, a * y0, b * y1, c * y2, d * y3)
 
 
 @inlined
@@ -146,63 +185,3 @@ def _four_stores(out: Singles, t: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -
     store(out, t + 8, b)
     store(out, t + 16, c)
     store(out, t + 24, d)
-
-
-@as_written
-def uneven_noise(work: Residuals, first: int, stop: int) -> float:
-    """κ of ``work.pair``. ``first`` is a multiple of the lanes."""
-    x, y, sums = work.pair[0], work.pair[1], work.by_pattern
-    xy = x4 = y4 = spread(_ZERO)
-    for t in range(first, stop, SINGLE_LANES):
-        a, b, at = load(x, t), load(y, t), work.pattern[np.uint64(t >> 3)]
-        aa, bb = a * a, b * b
-        xy, x4, y4 = xy + a * b, x4 + aa * aa, y4 + bb * bb
-        store(sums, at, load(sums, at) + load(work.usable, t))
-        store(sums, at + 8, load(sums, at + 8) + aa)
-        store(sums, at + 16, load(sums, at + 16) + bb)
-    steps, xx, yy, together = _sum_by_season(work)
-    # mean(u v) / (mean u · mean v), where u and v are the two variances by season.
-    seasonal = together / (xx * yy)
-    if total(x4) * yy * yy < total(y4) * xx * xx:
-        x, y, xx, yy = y, x, yy, xx
-    return steps * max(seasonal, _tail_share(x, y, first, stop, xx, yy, total(xy)))
-
-
-@inlined
-def _sum_by_season(work: Residuals) -> tuple[float, float, float, float]:
-    """The steps, Σx², Σy², and the sum over seasons of Σx² Σy² / steps. Clears all sums."""
-    by_season = work.by_season
-    for pattern in range(len(work.seasons)):
-        sums = work.by_pattern[3 * SINGLE_LANES * pattern :]
-        for lane in range(SINGLE_LANES):
-            at = (work.seasons[pattern, lane], 0)
-            part = lanes(sums[lane], sums[8 + lane], sums[16 + lane], _ZERO)
-            store(by_season, at, load(by_season, at) + part)
-        for at_sum in range(0, 3 * SINGLE_LANES, SINGLE_LANES):
-            store(sums, at_sum, spread(_ZERO))
-    whole, together = spread(0.0), 0.0
-    for season in range(len(by_season)):
-        whole += load(by_season, (season, 0))
-        together += by_season[season, 1] * by_season[season, 2] / max(by_season[season, 0], 1.0)
-        store(by_season, (season, 0), spread(0.0))
-    return whole[0], whole[1], whole[2], together
-
-
-@inlined
-def _tail_share(
-    heavy: Singles, other: Singles, first: int, stop: int, hh: float, oo: float, ho: float
-) -> float:
-    """Σ x² e² / (1 - h)² / (Σx² Σe²), with x the heavier-tailed residual and e the other given x.
-
-    Dividing by one minus the leverage h lets a lone shower be judged without its own pull on the
-    slope; taking e rather than the other residual itself keeps the power against real links.
-    """
-    slope, least = ho / hh, hh * _ROUNDING
-    sums = squares = spread(_ZERO)
-    for t in range(first, stop, SINGLE_LANES):
-        x = load(heavy, t)
-        e = load(other, t) - slope * x
-        rest = hh - x * x
-        part = x * e / where(rest > least, rest, least)
-        sums, squares = sums + part * part, squares + e * e
-    return total(sums) * hh / max(total(squares), _ROUNDING**2 * oo)
