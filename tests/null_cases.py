@@ -168,9 +168,9 @@ def desert(rng, cells, skewed):
 @case("smoothed, Savitzky-Golay", smooth=lambda x: savgol_filter(x, 7, 2, axis=0))
 def smoothed(rng, cells, smooth):
     """As vegetation products often are. No few lags hold such a memory."""
-    time = stamps("MS", 30)
-    series = {k: smooth(red_noise(rng, len(time) + 40, cells))[20:-20] for k in "abcd"}
-    return dataset({k: (v + green_season(time)).astype("f4") for k, v in series.items()}), {}, None
+    time = stamps("MS", 34)
+    series = {k: smooth(red_noise(rng, len(time), cells) + 3 * green_season(time)) for k in "abcd"}
+    return dataset({k: v[24:-24].astype(np.float32) for k, v in series.items()}), {}, None
 
 
 @case("polar night")

@@ -26,7 +26,7 @@ from xcausal.kernels.workspaces import workspace
 
 # Residuals are formed without the cycle's weights, unless that makes their squares so much larger.
 _LARGE_TRACE = 1.5
-# Memory is looked for where the conditions leave less than this share of both, as in smoothed series.
+# Memory is looked for where the conditions leave less than this share of both x and y.
 _SMOOTH_SHARE = 0.5
 _MEMORY_LAGS, _SAMPLES_PER_LAG = 16, 10
 
