@@ -163,6 +163,12 @@ def desert(rng, cells, skewed):
     return dataset({"a": rain, **others, "d": memory(noise, 0.4)[BURN_IN:]}), {}, None
 
 
+@case("deserts everywhere")
+def all_desert(rng, cells):
+    """Three showers each, which seldom fall in the same month of the year."""
+    return dataset({k: desert(rng, cells, False)[0].a.values for k in "abcd"}), {}, None
+
+
 @case("smoothed, Gaussian filter", smooth=lambda x: gaussian_filter1d(x, 3, axis=0))
 @case("smoothed, running mean", smooth=lambda x: uniform_filter1d(x, 5, axis=0))
 @case("smoothed, Savitzky-Golay", smooth=lambda x: savgol_filter(x, 7, 2, axis=0))

@@ -25,7 +25,7 @@ def inflation(x, y, season):
     if np.mean(x**4) / np.mean(x**2) ** 2 < np.mean(y**4) / np.mean(y**2) ** 2:
         x, y = y, x
     e, h = residual(y, [x]), x**2 / np.sum(x**2)
-    return max(seasonal, np.mean((x * e / (1 - h)) ** 2) / (np.mean(x**2) * np.mean(e**2)))
+    return max(seasonal, np.mean((x * e / (1 - h)) ** 2) / (np.mean(x**2) * np.mean(e**2)), 0.25)
 
 
 def shared_memory(x, y, steps):

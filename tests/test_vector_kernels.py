@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 import xcausal  # noqa: F401
 from tests import reference
 from tests.models import dataset, red_noise, with_gaps
+from tests.null_cases import CASES
 from xcausal.cube.build import build_cube
 from xcausal.kernels import lanes as vector
 from xcausal.kernels.products import (
@@ -125,7 +126,7 @@ def test_long_lags_masks_and_smoothing_equal_the_slow_reference(freq, steps, gap
     kept = ds.time.copy(data=rng.random(steps) < 0.8)
     ours, calendar = ds.causal.pcmci(tau_max=6, where=kept), cube_of(ds).calendar
     strength, pvalue, _ = reference.pcmci(
-        ds.to_array().values,
+        ds.to_dataarray().values,
         tau_max=6,
         where=kept.values,
         basis=calendar.basis,
@@ -133,3 +134,14 @@ def test_long_lags_masks_and_smoothing_equal_the_slow_reference(freq, steps, gap
     )
     np.testing.assert_allclose(ours.strength, strength, atol=1e-6)
     np.testing.assert_allclose(ours.pvalue, pvalue, atol=1e-6)
+
+
+def test_single_precision_judges_lone_showers_as_the_slow_reference_does(monkeypatch):
+    ds = CASES["desert with three showers"](np.random.default_rng(0), 40)[0][["a", "d"]]
+    ds, basis = ds.isel(cell=[0, 9, 11, 29]), cube_of(ds).calendar.basis
+    ours = ds.causal.pcmci().pvalue
+    # Dry months stay exactly zero, which the reference's own fit does not know of.
+    monkeypatch.setattr(reference, "anomalies", lambda values, basis: values)
+    for cell, series in enumerate(ds.causal.anomalies().to_dataarray().transpose("cell", ...)):
+        pvalue = reference.pcmci(series.values, 3, basis=basis, season=ds.time.dt.month.values)[1]
+        np.testing.assert_allclose(ours.isel(cell=cell), pvalue, atol=1e-5)

@@ -4,6 +4,7 @@ Needs Linux and 20 GB of temporary disk. Each run has a process, and so memory, 
 """
 
 import multiprocessing
+import shutil
 import tempfile
 import time
 import warnings
@@ -63,14 +64,16 @@ def read(path: Path) -> None:
 
 def measure(source: Path, target: Path, cluster: bool) -> list[str]:
     xcausal.synthetic.vegetation(30, years=4).chunk().causal.pcmci("ndvi").compute()  # compiles
-    reading = cpu_seconds(lambda: read(source), 1 if cluster else 2)
+    repeats = 3 if xr.open_zarr(source).nbytes < 2e9 else 1
+    reading = cpu_seconds(lambda: read(source), repeats)
 
     def job() -> None:
+        shutil.rmtree(target, ignore_errors=True)
         xr.open_zarr(source).causal.pcmci("a").causal.save(target)
 
     if not cluster:
         start = time.perf_counter()
-        cpu, wall = cpu_seconds(job, 1), time.perf_counter() - start
+        cpu, wall = cpu_seconds(job, repeats), (time.perf_counter() - start) / repeats
         return [duration(reading), duration(cpu), f"{cpu / reading:.1f}", duration(wall), peak()]
     limits = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1.5GB"}
     with Client(host="127.0.0.1", dashboard_address="127.0.0.1:0", **limits) as client:

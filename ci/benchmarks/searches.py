@@ -79,8 +79,7 @@ def compare(name: str, load: Workload) -> list[list[str]]:
         call = functools.partial(
             getattr(some.causal, load.method), where=where, **settings, **options
         )
-        repeats = 5 if load.steps < 500 and not load.gaps else 2
-        each = cpu_seconds(call, repeats) / some.sizes["cell"]
+        each = cpu_seconds(call, 5) / some.sizes["cell"]
         comparable = options is TEXTBOOK and test is ParCorr
         apart = f"{np.nanmax(abs(ours - theirs)):.0e}" if comparable else ""
         rows.append([label, duration(peer), duration(each), f"{peer / each:,.0f}", apart])

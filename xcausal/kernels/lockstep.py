@@ -83,7 +83,7 @@ def factorise(four: Lockstep, size: int, given: Lanes) -> None:
 
 
 @inlined
-def find_weights(four: Lockstep, size: int) -> None:
+def back_substitute(four: Lockstep, size: int) -> None:
     """The least-squares weights of x and y on each condition, by back substitution."""
     depth, weights = size - 2, four.weights
     for level in range(depth - 1, -1, -1):

@@ -19,7 +19,7 @@ from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.dependence import Level, Questions, measure, misfit, prepare, screen
 from xcausal.kernels.lagged import Shape, has_gaps, load_cell
 from xcausal.kernels.lanes import LANES, Lanes, any_of, lanes, load, root, store, where
-from xcausal.kernels.lockstep import Lockstep, entry, factorise, find_weights, new_lockstep
+from xcausal.kernels.lockstep import Lockstep, back_substitute, entry, factorise, new_lockstep
 from xcausal.kernels.residuals import (
     Residuals,
     copy_as_singles,
@@ -189,7 +189,7 @@ def _find_pvalues(
 ) -> None:
     outcomes = questions.outcomes
     if robust:
-        find_weights(test.four, size)
+        back_substitute(test.four, size)
     for k in range(first, first + tests):
         if outcomes[_PVALUE, k] == UNDECIDED:
             tested, dof = outcomes[_STRENGTH, k] ** 2, outcomes[_DOF, k]

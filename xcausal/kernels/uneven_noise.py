@@ -27,6 +27,8 @@ from xcausal.kernels.workspaces import workspace
 _ZERO = np.float32(0.0)
 # Rounding must not carry a leverage to one, nor leave the rest of a perfect fit at zero.
 _ROUNDING = 1e-6
+# Series that never vary at the same time would have next to none, and any correlation would pass.
+_LEAST_INFLATION = 0.25
 
 
 @workspace
@@ -86,7 +88,8 @@ def uneven_noise(work: Pair, first: int, stop: int) -> float:
     seasonal = together / (xx * yy)
     if total(x4) * yy * yy < total(y4) * xx * xx:
         x, y, xx, yy = y, x, yy, xx
-    return steps * max(seasonal, _tail_share(x, y, first, stop, xx, yy, total(xy)))
+    tails = _tail_share(x, y, first, stop, xx, yy, total(xy))
+    return max(steps * seasonal, steps * tails, _LEAST_INFLATION)
 
 
 @inlined
