@@ -172,11 +172,13 @@ def all_desert(rng, cells):
 @case("smoothed, Gaussian filter", smooth=lambda x: gaussian_filter1d(x, 3, axis=0))
 @case("smoothed, running mean", smooth=lambda x: uniform_filter1d(x, 5, axis=0))
 @case("smoothed, Savitzky-Golay", smooth=lambda x: savgol_filter(x, 7, 2, axis=0))
-def smoothed(rng, cells, smooth):
+@case("smoothed daily, 31-day mean", smooth=lambda x: uniform_filter1d(x, 31, axis=0), freq="D")
+def smoothed(rng, cells, smooth, freq="MS"):
     """As vegetation products often are. No few lags hold such a memory."""
-    time = stamps("MS", 34)
+    time = stamps(freq, 34 if freq == "MS" else 3)
     series = {k: smooth(red_noise(rng, len(time), cells) + 3 * green_season(time)) for k in "abcd"}
-    return dataset({k: v[24:-24].astype(np.float32) for k, v in series.items()}), {}, None
+    kept = {k: v[24:-24].astype(np.float32) for k, v in series.items()}
+    return dataset(kept, time=time[24:-24]), {}, None
 
 
 @case("polar night")

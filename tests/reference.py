@@ -28,10 +28,10 @@ def inflation(x, y, season):
     return max(seasonal, np.mean((x * e / (1 - h)) ** 2) / (np.mean(x**2) * np.mean(e**2)), 0.25)
 
 
-def shared_memory(x, y, steps):
+def shared_memory(x, y, steps, lags):
     """Bartlett's factor, with each lag weighed by the pairs of steps that it has."""
     total = 0.0
-    for lag in range(1, min(16, len(steps) // 10) + 1):
+    for lag in range(1, min(lags, len(steps) // 10) + 1):
         early, late = np.isin(steps + lag, steps), np.isin(steps - lag, steps)
         total += (x[early] @ x[late]) * (y[early] @ y[late]) / max(early.sum(), 1)
     return 1 + 2 * max(total, 0) * len(steps) / ((x @ x) * (y @ y))
@@ -80,8 +80,8 @@ class Cell:
                 left = rx, ry
             kappa = inflation(*left, self.season[steps])
             whole = np.sum(residual(table[:2].T, self.basis[:, steps]) ** 2, axis=0)
-            if (np.array([rx @ rx, ry @ ry]) < 0.5 * whole).all():
-                kappa *= shared_memory(*left, steps)
+            if (share := max([rx @ rx, ry @ ry] / whole)) < 0.5:
+                kappa *= shared_memory(*left, steps, int(np.clip(2.5 / share, 16, 96)))
         return r, 2 * stats.t.sf(abs(r) * np.sqrt(dof / kappa / (1 - r**2)), dof), len(steps)
 
     def aic(self, y, parents, all_parents):

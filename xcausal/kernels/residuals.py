@@ -8,7 +8,16 @@ import numpy as np
 from xcausal.kernels.compiling import Columns, Floats, Ints, Singles, as_written, inlined, routine
 from xcausal.kernels.crossproducts import CrossProducts, has_basis
 from xcausal.kernels.cycles import Calendar, find_weights, fit_steps, project, subtract_fit
-from xcausal.kernels.lagged import MARGIN, Lagged, Shape, drop_gaps, has_gaps, row_span
+from xcausal.kernels.lagged import (
+    MARGIN,
+    Lagged,
+    Shape,
+    drop_gaps,
+    has_gaps,
+    row_count,
+    row_span,
+    run_count,
+)
 from xcausal.kernels.lanes import (
     LANES,
     SINGLE_LANES,
@@ -21,14 +30,15 @@ from xcausal.kernels.lanes import (
     total,
 )
 from xcausal.kernels.products import new_matrix
-from xcausal.kernels.uneven_noise import Pair, new_pair, uneven_noise
+from xcausal.kernels.uneven_noise import MOST_LAGS, Pair, new_pair, uneven_noise
 from xcausal.kernels.workspaces import workspace
 
 # Residuals are formed without the cycle's weights, unless that makes their squares so much larger.
 _LARGE_TRACE = 1.5
 # Memory is looked for where the conditions leave less than this share of both x and y.
 _SMOOTH_SHARE = 0.5
-_MEMORY_LAGS, _SAMPLES_PER_LAG = 16, 10
+# A running mean that leaves a share s is about 2 / s steps wide, and its memory ends there.
+_LAGS_TIMES_SHARE, _FEWEST_LAGS, _SAMPLES_PER_LAG = 2.5, 16, 10
 
 
 @workspace
@@ -92,8 +102,14 @@ def noise_inflation(
     if has_basis(cross) and max(pair.squares[0], pair.squares[1]) > _LARGE_TRACE:
         _remove_trace(work, cross)
         inflation = uneven_noise(pair, first, stop)
-    if max(work.left[0] / work.whole[0], work.left[1] / work.whole[1]) < _SMOOTH_SHARE:
-        inflation *= _shared_memory(pair, first, stop)
+    share = max(work.left[0] / work.whole[0], work.left[1] / work.whole[1])
+    if share < _SMOOTH_SHARE:
+        samples = row_count(cell) - len(dropped)
+        lags = int(min(max(_LAGS_TIMES_SHARE / share, _FEWEST_LAGS), MOST_LAGS))
+        unbroken = run_count(cell) == 1 and len(dropped) == 0
+        inflation *= _shared_memory(
+            pair, first, stop, samples, min(lags, samples // _SAMPLES_PER_LAG), unbroken
+        )
     for step in dropped:
         pair.usable[np.uint64(step)] = 1.0
     return inflation
@@ -118,16 +134,19 @@ def _remove_trace(work: Residuals, cross: CrossProducts) -> None:
 
 
 @as_written
-def _shared_memory(pair: Pair, first: int, stop: int) -> float:
+def _shared_memory(
+    pair: Pair, first: int, stop: int, samples: int, lags: int, unbroken: bool
+) -> float:
     """Bartlett's factor from the residuals' near lags, and at least one."""
     x, y, usable = pair.series[0], pair.series[1], pair.usable
-    for t in range(stop, stop + MARGIN):
+    for t in range(stop, stop + lags + LANES + SINGLE_LANES):
         x[t] = y[t] = 0.0
-    samples, shared = _lagged_products(usable, 0, first, stop)[0], 0.0
-    lags = min(_MEMORY_LAGS, int(samples) // _SAMPLES_PER_LAG)
+    shared = 0.0
     for lag in range(1, lags + 1, LANES):
         products = _lagged_products(x, lag, first, stop) * _lagged_products(y, lag, first, stop)
-        pairs = _lagged_products(usable, lag, first, stop)
+        pairs = samples - lag - lanes(0.0, 1.0, 2.0, 3.0)
+        if not unbroken:
+            pairs = _lagged_products(usable, lag, first, stop)
         for k in range(min(LANES, lags + 1 - lag)):
             shared += products[k] / max(pairs[k], 1.0)
     return 1.0 + 2.0 * max(shared, 0.0) * samples / (pair.squares[0] * pair.squares[1])

@@ -24,6 +24,7 @@ from xcausal.kernels.lanes import (
 )
 from xcausal.kernels.workspaces import workspace
 
+MOST_LAGS = 96  # at which a pair may be read past its end
 _ZERO = np.float32(0.0)
 # Rounding must not carry a leverage to one, nor leave the rest of a perfect fit at zero.
 _ROUNDING = 1e-6
@@ -48,7 +49,7 @@ class Pair(NamedTuple):
 
 
 def new_pair(shape: Shape, calendar: Calendar) -> Pair:
-    steps = round_up(shape.steps, MARGIN) + 2 * MARGIN
+    steps = round_up(shape.steps, MARGIN) + MARGIN + MOST_LAGS
     eights = np.resize(calendar.season.astype(np.uint32), (steps // SINGLE_LANES, SINGLE_LANES))
     _, examples, pattern = np.unique(
         eights.view("V32")[:, 0], return_index=True, return_inverse=True
