@@ -4,6 +4,7 @@ import numba
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from dask.base import tokenize
 from hypothesis import given
 from hypothesis import strategies as st
@@ -145,3 +146,21 @@ def test_single_precision_judges_lone_showers_as_the_slow_reference_does(monkeyp
     for cell, series in enumerate(ds.causal.anomalies().to_dataarray().transpose("cell", ...)):
         pvalue = reference.pcmci(series.values, 3, basis=basis, season=ds.time.dt.month.values)[1]
         np.testing.assert_allclose(ours.isel(cell=cell), pvalue, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["pcmci", "pcmciplus", "granger", "ccf"])
+def test_a_cell_owes_nothing_to_the_cells_before_it(method):
+    rng, cells = np.random.default_rng(5), 48
+    kinds = [lambda x: x, lambda x: gaussian_filter1d(x, 2), lambda x: x * (x > 1.5), np.exp]
+    kinds += [lambda x: 0 * x, lambda x: np.where(rng.random(len(x)) < rng.random(), np.nan, x)]
+    series = {
+        name: np.stack([rng.choice(kinds)(x) for x in red_noise(rng, 131, cells, 0.8).T], axis=1)
+        for name in "abc"
+    }
+    ds = dataset(series).assign_coords(cell=np.arange(cells))
+    kept = ds.a.copy(data=rng.random(ds.a.shape) < rng.choice([0.5, 2], cells))
+    forwards = getattr(ds.causal, method)(where=kept)
+    order = {"cell": rng.permutation(cells)}
+    shuffled = getattr(ds.isel(order).causal, method)(where=kept.isel(order))
+    assert forwards.pvalue.notnull().mean() > 0.3
+    xr.testing.assert_identical(shuffled, forwards.isel(order))

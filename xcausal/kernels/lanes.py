@@ -35,14 +35,12 @@ def round_up(count: int, multiple: int) -> int:
 
 
 class _Plain(np.ndarray):
-    """Never changed in place, and silent about lanes that will be set aside."""
+    """Never changed in place, and silent about dividing lanes that will be set aside."""
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        options.pop("out", None)
-        plain = (np.asarray(x) if isinstance(x, _Plain) else x for x in inputs)
-        with np.errstate(all="ignore"):
-            result = getattr(ufunc, method)(*plain, **options)
-        return result.view(_Plain) if result.ndim else result
+    __iadd__: Any = np.ndarray.__add__
+    __isub__: Any = np.ndarray.__sub__
+    __truediv__: Any = np.errstate(all="ignore")(np.ndarray.__truediv__)
+    __rtruediv__: Any = np.errstate(all="ignore")(np.ndarray.__rtruediv__)
 
 
 @instructions.lanes
@@ -54,7 +52,7 @@ def lanes(a: Any, b: Any, c: Any, d: Any) -> Lanes:
 def spread(value: float | np.float32) -> Lanes:
     """One number in every lane: eight lanes for a single."""
     count, dtype = (SINGLE_LANES, np.float32) if isinstance(value, np.float32) else (LANES, float)
-    return np.full(count, value, dtype).view(_Plain)
+    return np.array([value] * count, dtype).view(_Plain)
 
 
 @instructions.load
@@ -69,11 +67,12 @@ def store(array: NDArray, index: int | tuple[int, int], values: Lanes) -> None:
 
 
 def _stretch(array: NDArray, index: int | tuple[int, int]) -> NDArray:
-    *row, first = index if isinstance(index, tuple) else (index,)
-    stop = first + _BYTES // array.itemsize
-    if min(first, *row, 0) < 0 or stop > array.shape[-1]:
-        raise IndexError(f"Lanes at {index} leave an array of shape {array.shape}.")
-    return (array[row[0]] if row else array)[first:stop]
+    if isinstance(index, tuple):
+        array, index = array[index[0]], index[1] if index[0] >= 0 else -1
+    stop = index + _BYTES // array.itemsize
+    if index < 0 or stop > len(array):
+        raise IndexError("Lanes must lie within their array.")
+    return array[index:stop]
 
 
 @instructions.prefetch
@@ -93,7 +92,8 @@ def any_of(mask: Mask) -> bool:
 
 @instructions.root
 def root(values: Lanes) -> Lanes:
-    return np.sqrt(values)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(values)
 
 
 @instructions.total
