@@ -21,7 +21,7 @@ from xcausal.kernels.products import (
 )
 from xcausal.kernels.workspaces import workspace
 
-GROUP = 8  # series that are projected together
+GROUP = 16  # series that are projected together
 _LARGE_SHARE = 0.37
 
 
@@ -36,6 +36,7 @@ class Calendar(NamedTuple):
     phase: Ints  # [step] position in the year, shared only by steps a whole year apart
     period: int  # steps after which the first functions repeat
     periodic: int  # how many functions do
+    orthogonal: bool  # the series are just what their fit has left, and so orthogonal to the basis
 
 
 @workspace
@@ -252,10 +253,18 @@ def project(
 
 @inlined
 def _fold(sums: Floats, values: Floats, period: int) -> None:
-    """``sums`` has room for whole lanes past the period."""
-    for t in range(0, period, LANES):
-        store(sums, t, spread(0.0))
-    for first in range(0, len(values), period):
+    """``sums`` has room for two tiles past the period."""
+    whole = len(values) // period * period if period % (2 * TILE) == 0 else 0
+    for t in range(0, period, 2 * TILE):
+        a = b = c = d = spread(0.0)
+        for at in range(t, whole, period):
+            a, b = a + load(values, at), b + load(values, at + 4)
+            c, d = c + load(values, at + 8), d + load(values, at + 12)
+        store(sums, t, a)
+        store(sums, t + 4, b)
+        store(sums, t + 8, c)
+        store(sums, t + 12, d)
+    for first in range(whole, len(values), period):
         _add_into(sums, values[first:], min(period, len(values) - first))
 
 

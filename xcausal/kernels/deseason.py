@@ -22,10 +22,12 @@ from xcausal.kernels.cycles import (
     padded,
     project,
 )
+from xcausal.kernels.ends import Ends, ends_tell, new_ends, remove_by_ends
 from xcausal.kernels.lagged import Lagged, Shape, has_gaps, row_count, row_span, run_count
 from xcausal.kernels.lanes import LANES, load, store
 from xcausal.kernels.products import (
     GATHERED_STEPS,
+    TILE,
     Gathered,
     add_matrix_product,
     clear_rows,
@@ -47,6 +49,7 @@ class Deseason(NamedTuple):
 
     basis: Basis
     shift: Floats
+    ends: Ends
     fit: CycleFit
     own_fit: CycleFit
     basis_products: Floats  # [record, function, function] over the rows
@@ -63,12 +66,13 @@ def new_deseason(shape: Shape, calendar: Calendar) -> Deseason:
     return Deseason(
         basis=new_basis(calendar),
         shift=padded(calendar.shift),
+        ends=new_ends(shape, calendar, _FLOOR_SHARE),
         fit=new_cycle_fit(calendar, columns, _FLOOR_SHARE),
         own_fit=new_cycle_fit(calendar, columns, _FLOOR_SHARE),
         basis_products=new_matrix(shape.records, functions, functions),
         projections=new_matrix(shape.records, columns, functions),
         own_projections=new_matrix(columns, functions),
-        masked=np.zeros(GROUP * (shape.length + LANES)),
+        masked=np.zeros(GROUP * (shape.length + TILE)),
         starts=np.zeros(GROUP, np.int64),
         gathered=new_gathered(columns),
     )
@@ -79,6 +83,9 @@ def remove_basis(work: Deseason, cell: Lagged, products: Floats) -> int:
     """Take what the basis explains out of all columns' products, and return the degrees of
     freedom spent. With gaps, only prepare `remove_own_basis`: each test then has its own steps.
     """
+    if ends_tell(work.ends, cell):
+        remove_by_ends(work.ends, cell, products)
+        return len(work.basis.rows) * cell.shape.records
     length, columns = cell.shape.length, len(cell.starts) - 1
     spent = run = 0
     for record in range(cell.shape.records):
@@ -109,7 +116,7 @@ def _project_columns(work: Deseason, cell: Lagged, begin: int, out: Floats) -> N
     """Those at lag 0, or all where the others cannot be had by shifting."""
     first, stop = row_span(cell)
     length, unbroken = cell.shape.length, row_count(cell) == stop - first
-    stride = length + LANES
+    stride = length + TILE
     low = min(max(first, begin), begin + length)
     rows = cell.rows[low : max(min(stop, begin + length), low)]
     count = cell.shape.variables if len(work.shift) else len(out)

@@ -169,6 +169,11 @@ def totals(call: _Call) -> Any:
         return call.builder.fadd(*(call.pick(a, b, pick) for pick in picks), flags=_FLAGS)
 
     a, b, c, d = call.args
+    if call.kinds[0] != _DOUBLES:
+        pairs = [0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]
+        halves = add(add(a, b, *pairs), add(c, d, *pairs), *pairs)
+        sums = add(halves, halves, [0, 1, 2, 3], [4, 5, 6, 7])
+        return call.builder.fpext(sums, call.context.get_value_type(_DOUBLES))
     pairs = [0, 4, 2, 6], [1, 5, 3, 7]
     return add(add(a, b, *pairs), add(c, d, *pairs), [0, 1, 4, 5], [2, 3, 6, 7])
 

@@ -103,7 +103,7 @@ def total(values: Lanes) -> float:
 
 @instructions.totals
 def totals(a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> Lanes:
-    """The total of each, faster than one by one. For doubles."""
+    """The total of each, as doubles, and faster than one by one."""
     return lanes(total(a), total(b), total(c), total(d))
 
 

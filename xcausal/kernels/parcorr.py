@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Bools, Columns, Floats, as_written, inlined
+from xcausal.kernels.compiling import Bools, Columns, Floats, as_written, inlined, routine
 from xcausal.kernels.crossproducts import (
     CrossProducts,
     empty_column,
@@ -152,6 +152,27 @@ def _ask_for_cycles(test: ParCorr, wanted: bool) -> None:
 
 @as_written
 def _regress(test: ParCorr, questions: Questions, first: int, size: int, tests: int) -> None:
+    if size > 5:
+        _factorise(test, questions, first, size, tests)
+    else:
+        _regress_few(test, questions, first, size, tests)
+
+
+@routine
+def _regress_few(test: ParCorr, questions: Questions, first: int, size: int, tests: int) -> None:
+    """Most tests are this small. Spelling out their sizes lets the compiler unroll each."""
+    if size == 2:
+        _factorise(test, questions, first, 2, tests)
+    elif size == 3:
+        _factorise(test, questions, first, 3, tests)
+    elif size == 4:
+        _factorise(test, questions, first, 4, tests)
+    else:
+        _factorise(test, questions, first, 5, tests)
+
+
+@inlined
+def _factorise(test: ParCorr, questions: Questions, first: int, size: int, tests: int) -> None:
     read_products(test.cross, test.four, questions.terms[first:], size, tests, test.deseason)
     factorise(test.four, size, load(questions.given, first))
 

@@ -201,12 +201,13 @@ def gather_steps(gathered: Gathered, values: Floats, starts: Ints, steps: Ints) 
 
 @inlined
 def mask_series(out: Floats, values: Floats, mask: Floats, length: int) -> float:
-    """Multiply two series, up to whole lanes, and return the sum."""
+    """Multiply two series, up to a whole tile, and return the sum."""
     sums = spread(0.0)
-    for t in range(0, length, LANES):
-        masked = load(values, t) * load(mask, t)
-        store(out, t, masked)
-        sums += masked
+    for t in range(0, length, TILE):
+        a, b = load(values, t) * load(mask, t), load(values, t + 4) * load(mask, t + 4)
+        store(out, t, a)
+        store(out, t + 4, b)
+        sums += a + b
     return total(sums)
 
 

@@ -1,6 +1,5 @@
 """κ: the factor by which a test's residuals show the variance of its correlation to be inflated."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +21,15 @@ from xcausal.kernels.lanes import (
     LANES,
     SINGLE_LANES,
     Lanes,
+    Mask,
     aligned_zeros,
     lanes,
     load,
     spread,
     store,
     total,
+    totals,
+    where,
 )
 from xcausal.kernels.products import new_matrix
 from xcausal.kernels.uneven_noise import MOST_LAGS, Pair, new_pair, uneven_noise
@@ -50,7 +52,7 @@ class Residuals(NamedTuple):
     left: Floats  # [x or y] the residuals' sum of squares
     whole: Floats  # [x or y] that before the conditions
     values: Singles  # the cell's
-    scaled_weights: Singles  # [condition, x or y]
+    single_weights: Singles  # [condition, x or y]
     starts: Ints  # [condition]
     pair: Pair
     record: Floats  # [x, y or usable, step] one record of the pair
@@ -68,7 +70,7 @@ def new_residuals(shape: Shape, calendar: Calendar) -> Residuals:
         left=left,
         whole=whole,
         values=aligned_zeros(shape.stored_values, dtype=np.float32),
-        scaled_weights=np.zeros((shape.columns, 2), np.float32),
+        single_weights=np.zeros((shape.columns, 2), np.float32),
         starts=np.zeros(shape.columns, np.int64),
         pair=new_pair(shape, calendar),
         record=record,
@@ -84,6 +86,7 @@ def copy_as_singles(work: Residuals, cell: Lagged) -> None:
         work.values[t] = cell.values[t]
     for t in range(len(cell.rows)):
         work.pair.usable[t] = cell.rows[t]
+        work.pair.series[0, t] = work.pair.series[1, t] = 0.0
 
 
 @inlined
@@ -99,7 +102,8 @@ def noise_inflation(
         pair.usable[np.uint64(step)] = 0.0
     _form_residuals(work, cell, terms, given, x, first, stop)
     inflation = uneven_noise(pair, first, stop)
-    if has_basis(cross) and max(pair.squares[0], pair.squares[1]) > _LARGE_TRACE:
+    trace = max(pair.squares[0] / work.left[0], pair.squares[1] / work.left[1])
+    if has_basis(cross) and trace > _LARGE_TRACE:
         _remove_trace(work, cross)
         inflation = uneven_noise(pair, first, stop)
     share = max(work.left[0] / work.whole[0], work.left[1] / work.whole[1])
@@ -139,44 +143,58 @@ def _shared_memory(
 ) -> float:
     """Bartlett's factor from the residuals' near lags, and at least one."""
     x, y, usable = pair.series[0], pair.series[1], pair.usable
-    for t in range(stop, stop + lags + LANES + SINGLE_LANES):
-        x[t] = y[t] = 0.0
     shared = 0.0
     for lag in range(1, lags + 1, LANES):
-        products = _lagged_products(x, lag, first, stop) * _lagged_products(y, lag, first, stop)
-        pairs = samples - lag - lanes(0.0, 1.0, 2.0, 3.0)
+        # Each pass gives eight lags on as well.
+        if (lag - 1) & SINGLE_LANES:
+            continue
+        near_x, far_x = _lagged_products(x, lag, first, stop)
+        near_y, far_y = _lagged_products(y, lag, first, stop)
+        near = lag + lanes(0.0, 1.0, 2.0, 3.0)
+        near_pairs, far_pairs = samples - near, samples - SINGLE_LANES - near
         if not unbroken:
-            pairs = _lagged_products(usable, lag, first, stop)
-        for k in range(min(LANES, lags + 1 - lag)):
-            shared += products[k] / max(pairs[k], 1.0)
+            near_pairs, far_pairs = _lagged_products(usable, lag, first, stop)
+        shared += _per_pair(near_x * near_y, near_pairs, near <= lags)
+        shared += _per_pair(far_x * far_y, far_pairs, near + SINGLE_LANES <= lags)
     return 1.0 + 2.0 * max(shared, 0.0) * samples / (pair.squares[0] * pair.squares[1])
 
 
 @inlined
-def _lagged_products(values: Singles, lag: int, first: int, stop: int) -> Lanes:
-    """Of a series with itself, at this lag and the next three."""
-    a = b = c = d = spread(np.float32(0.0))
+def _per_pair(products: Lanes, pairs: Lanes, wanted: Mask) -> float:
+    return total(where(wanted, products / where(pairs > 1.0, pairs, 1.0), 0.0))
+
+
+@inlined
+def _lagged_products(values: Singles, lag: int, first: int, stop: int) -> tuple[Lanes, Lanes]:
+    """Of a series with itself: at four lags from this one, and at those eight steps longer."""
+    a = b = c = d = e = f = g = h = before = spread(np.float32(0.0))
     for t in range(first, stop, SINGLE_LANES):
         now, at = load(values, t), t + lag
-        a, b = a + now * load(values, at), b + now * load(values, at + 1)
-        c, d = c + now * load(values, at + 2), d + now * load(values, at + 3)
-    return lanes(total(a), total(b), total(c), total(d))
+        p, q, r, s = (
+            load(values, at),
+            load(values, at + 1),
+            load(values, at + 2),
+            load(values, at + 3),
+        )
+        a, b, c, d = a + now * p, b + now * q, c + now * r, d + now * s
+        e, f, g, h = e + before * p, f + before * q, g + before * r, h + before * s
+        before = now
+    return totals(a, b, c, d), totals(e, f, g, h)
 
 
 @as_written
 def _form_residuals(
     work: Residuals, cell: Lagged, terms: Columns, given: int, x: int, first: int, stop: int
 ) -> None:
-    values, weights = work.values, work.scaled_weights
+    values, weights = work.values, work.single_weights
     x_start, y_start = cell.starts[terms[x]], cell.starts[terms[x + 1]]
-    x_scale, y_scale = 1.0 / math.sqrt(work.left[0]), 1.0 / math.sqrt(work.left[1])
-    x_mean, y_mean = work.means[0] * x_scale, work.means[1] * y_scale
+    x_mean, y_mean = work.means[0], work.means[1]
     for k in range(given):
         work.starts[k] = cell.starts[terms[k]]
-        weights[k, 0], weights[k, 1] = work.weights[0, k] * x_scale, work.weights[1, k] * y_scale
+        weights[k, 0], weights[k, 1] = work.weights[0, k], work.weights[1, k]
     for t in range(first, stop, MARGIN):
-        x0, x1, x2, x3 = _scaled(values, x_start + t, x_scale, x_mean)
-        y0, y1, y2, y3 = _scaled(values, y_start + t, y_scale, y_mean)
+        x0, x1, x2, x3 = _centred(values, x_start + t, x_mean)
+        y0, y1, y2, y3 = _centred(values, y_start + t, y_mean)
         for k in range(given):
             a, b, c, d = _four_loads(values, work.starts[k] + t)
             u, v = weights[k, 0], weights[k, 1]
@@ -193,9 +211,9 @@ def _four_loads(values: Singles, t: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
 
 
 @inlined
-def _scaled(values: Singles, t: int, scale: float, mean: float) -> tuple[Lanes, ...]:
+def _centred(values: Singles, t: int, mean: float) -> tuple[Lanes, ...]:
     a, b, c, d = _four_loads(values, t)
-    return a * scale - mean, b * scale - mean, c * scale - mean, d * scale - mean
+    return a - mean, b - mean, c - mean, d - mean
 
 
 @inlined

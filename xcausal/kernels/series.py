@@ -100,9 +100,16 @@ def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
         first += 1
     origin, whole = values[first], len(values) & -LANES
     counts, sums, distances = _distances(_last_lanes(values, whole), origin)
-    for t in range(0, whole, LANES):
-        one, step, distance = _distances(load(values, t), origin)
-        counts, sums, distances = counts + one, sums + step, distances + distance
+    for t in range(0, whole - LANES, 2 * LANES):
+        a, b = _distances(load(values, t), origin), _distances(load(values, t + LANES), origin)
+        counts, sums, distances = (
+            counts + (a[0] + b[0]),
+            sums + (a[1] + b[1]),
+            distances + (a[2] + b[2]),
+        )
+    if whole & LANES:
+        a = _distances(load(values, whole - LANES), origin)
+        counts, sums, distances = counts + a[0], sums + a[1], distances + a[2]
     count = total(counts)
     mean, unit = origin + total(sums) / max(count, 1.0), total(distances) / max(count, 1.0)
     if not max(1e-15 * abs(origin), 1e-300) < unit < np.inf:

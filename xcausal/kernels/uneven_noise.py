@@ -1,20 +1,20 @@
 """The factor by which uneven noise inflates the variance of a correlation.
 
 It takes passes over the record for every test. Sampling leaves it uncertain by several percent,
-so those passes are made in single precision, on series scaled to a sum of squares near one.
+so those passes are made in single precision, on series of no extreme size.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Columns, Floats, Ints, Singles, as_written, inlined
+from xcausal.kernels.compiling import Columns, Floats, Singles, as_written, inlined
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import MARGIN, Shape
 from xcausal.kernels.lanes import (
     SINGLE_LANES,
+    Lanes,
     aligned_zeros,
-    lanes,
     load,
     round_up,
     spread,
@@ -25,7 +25,7 @@ from xcausal.kernels.lanes import (
 from xcausal.kernels.workspaces import workspace
 
 MOST_LAGS = 96  # at which a pair may be read past its end
-_ZERO = np.float32(0.0)
+_ZERO, _ONE = np.float32(0.0), np.float32(1.0)
 # Rounding must not carry a leverage to one, nor leave the rest of a perfect fit at zero.
 _ROUNDING = 1e-6
 # Series that never vary at the same time would have next to none, and any correlation would pass.
@@ -42,26 +42,31 @@ class Pair(NamedTuple):
     series: Singles  # [x or y, step] zero off the usable steps
     usable: Singles  # [step] 1 or 0
     squares: Floats  # [x or y] their sums, as last found
-    pattern: Ints  # [eight steps] where its sums begin
-    seasons: Columns  # [pattern, lane]
-    by_pattern: Singles  # flat [pattern, (steps, Σx², Σy²), lane]
-    by_season: Floats  # [season, (steps, Σx², Σy², padding)]
+    eights: Columns  # [k, 2] where two eights of one pattern begin, pattern by pattern
+    pattern_stop: Columns  # [pattern] its last k, plus one
+    by_pattern: Singles  # [(steps, Σx², Σy²), pattern and lane]
+    members: Columns  # the places in ``by_pattern``, season by season
+    season_stop: Columns  # [season] its last member, plus one
 
 
 def new_pair(shape: Shape, calendar: Calendar) -> Pair:
+    used = round_up(shape.steps, SINGLE_LANES)
     steps = round_up(shape.steps, MARGIN) + MARGIN + MOST_LAGS
-    eights = np.resize(calendar.season.astype(np.uint32), (steps // SINGLE_LANES, SINGLE_LANES))
-    _, examples, pattern = np.unique(
-        eights.view("V32")[:, 0], return_index=True, return_inverse=True
-    )
+    seasons = np.resize(calendar.season.astype(np.uint32), (used // SINGLE_LANES, SINGLE_LANES))
+    _, examples, pattern, counts = np.unique(seasons.view("V32")[:, 0], True, True, True)
+    # A pattern with an odd number of eights gets the empty one past the end as well.
+    starts = np.append(np.arange(0, used, SINGLE_LANES), np.full(np.sum(counts % 2), used))
+    order = np.append(pattern, np.flatnonzero(counts % 2)).argsort(kind="stable")
+    season = seasons[examples].ravel()
     return Pair(
         series=aligned_zeros(2, steps, dtype=np.float32),
         usable=aligned_zeros(steps, dtype=np.float32),
         squares=np.zeros(2),
-        pattern=pattern * 3 * SINGLE_LANES,
-        seasons=eights[examples],
-        by_pattern=aligned_zeros(len(examples) * 3 * SINGLE_LANES, dtype=np.float32),
-        by_season=aligned_zeros(calendar.season.max() + 1, 4),
+        eights=starts[order].reshape(-1, 2).astype(np.uint32),
+        pattern_stop=np.cumsum((counts + 1) // 2, dtype=np.uint32),
+        by_pattern=aligned_zeros(3, len(season), dtype=np.float32),
+        members=season.argsort(kind="stable").astype(np.uint32),
+        season_stop=np.cumsum(np.bincount(season), dtype=np.uint32),
     )
 
 
@@ -73,44 +78,60 @@ def deflate(r_squared: float, inflation: float) -> float:
 
 @as_written
 def uneven_noise(work: Pair, first: int, stop: int) -> float:
-    """Over these steps. ``first`` is a multiple of the lanes."""
-    x, y, sums = work.series[0], work.series[1], work.by_pattern
-    xy = x4 = y4 = spread(_ZERO)
-    for t in range(first, stop, SINGLE_LANES):
-        a, b, at = load(x, t), load(y, t), work.pattern[np.uint64(t >> 3)]
-        aa, bb = a * a, b * b
-        xy, x4, y4 = xy + a * b, x4 + aa * aa, y4 + bb * bb
-        store(sums, at, load(sums, at) + load(work.usable, t))
-        store(sums, at + 8, load(sums, at + 8) + aa)
-        store(sums, at + 16, load(sums, at + 16) + bb)
+    """The usable steps lie between these. ``first`` is a multiple of the lanes."""
+    x, y = work.series[0], work.series[1]
+    xy, x4, y4 = _sum_by_pattern(work)
     steps, xx, yy, together = _sum_by_season(work)
     work.squares[0], work.squares[1] = xx, yy
     # mean(u v) / (mean u · mean v), where u and v are the two variances by season.
     seasonal = together / (xx * yy)
-    if total(x4) * yy * yy < total(y4) * xx * xx:
+    if x4 * yy * yy < y4 * xx * xx:
         x, y, xx, yy = y, x, yy, xx
-    tails = _tail_share(x, y, first, stop, xx, yy, total(xy))
+    tails = _tail_share(x, y, first, stop, xx, yy, xy)
     return max(steps * seasonal, steps * tails, _LEAST_INFLATION)
 
 
 @inlined
+def _sum_by_pattern(work: Pair) -> tuple[float, float, float]:
+    """Fill ``by_pattern``, and return Σxy, Σx⁴ and Σy⁴."""
+    x, y, usable, begin = work.series[0], work.series[1], work.usable, np.uint32(0)
+    xy = x4 = y4 = spread(_ZERO)
+    for pattern in range(len(work.pattern_stop)):
+        steps = xx = yy = spread(_ZERO)
+        for k in range(begin, work.pattern_stop[pattern]):
+            s, t = work.eights[k, 0], work.eights[k, 1]
+            a, b, c, d = load(x, s), load(y, s), load(x, t), load(y, t)
+            aa, bb, cc, dd = a * a, b * b, c * c, d * d
+            xy, x4, y4 = xy + (a * b + c * d), x4 + (aa * aa + cc * cc), y4 + (bb * bb + dd * dd)
+            steps, xx, yy = (
+                steps + (load(usable, s) + load(usable, t)),
+                xx + (aa + cc),
+                yy + (bb + dd),
+            )
+        at, begin = SINGLE_LANES * pattern, work.pattern_stop[pattern]
+        store(work.by_pattern, (0, at), steps)
+        store(work.by_pattern, (1, at), xx)
+        store(work.by_pattern, (2, at), yy)
+    return total(xy), total(x4), total(y4)
+
+
+@inlined
 def _sum_by_season(work: Pair) -> tuple[float, float, float, float]:
-    """The steps, Σx², Σy², and the sum over seasons of Σx² Σy² / steps. Clears all sums."""
-    by_season = work.by_season
-    for pattern in range(len(work.seasons)):
-        sums = work.by_pattern[3 * SINGLE_LANES * pattern :]
-        for lane in range(SINGLE_LANES):
-            at = (work.seasons[pattern, lane], 0)
-            part = lanes(sums[lane], sums[8 + lane], sums[16 + lane], _ZERO)
-            store(by_season, at, load(by_season, at) + part)
-        for at_sum in range(0, 3 * SINGLE_LANES, SINGLE_LANES):
-            store(sums, at_sum, spread(_ZERO))
-    whole, together = spread(0.0), 0.0
-    for season in range(len(by_season)):
-        whole += load(by_season, (season, 0))
-        together += by_season[season, 1] * by_season[season, 2] / max(by_season[season, 0], 1.0)
-        store(by_season, (season, 0), spread(0.0))
-    return whole[0], whole[1], whole[2], together
+    """The steps, Σx², Σy², and the sum over seasons of Σx² Σy² / steps."""
+    sums, begin = work.by_pattern, np.uint32(0)
+    steps = xx = yy = together = _ZERO
+    for stop in work.season_stop:
+        own_steps = own_xx = own_yy = _ZERO
+        for k in range(begin, stop):
+            at = work.members[k]
+            own_steps, own_xx, own_yy = (
+                own_steps + sums[0, at],
+                own_xx + sums[1, at],
+                own_yy + sums[2, at],
+            )
+        together += own_xx * own_yy / max(own_steps, _ONE)
+        steps, xx, yy, begin = steps + own_steps, xx + own_xx, yy + own_yy, stop
+    return float(steps), float(xx), float(yy), float(together)
 
 
 @inlined
@@ -122,12 +143,15 @@ def _tail_share(
     Dividing by one minus the leverage h lets a lone shower be judged without its own pull on the
     slope; taking e rather than the other residual itself keeps the power against real links.
     """
-    slope, least = ho / hh, hh * _ROUNDING
-    sums = squares = spread(_ZERO)
-    for t in range(first, stop, SINGLE_LANES):
-        x = load(heavy, t)
-        e = load(other, t) - slope * x
-        rest = hh - x * x
-        part = x * e / where(rest > least, rest, least)
-        sums, squares = sums + part * part, squares + e * e
-    return total(sums) * hh / max(total(squares), _ROUNDING**2 * oo)
+    slope, sums = ho / hh, spread(_ZERO)
+    for t in range(first, stop, 2 * SINGLE_LANES):
+        a = _tail_term(load(heavy, t), load(other, t), slope, hh)
+        b = _tail_term(load(heavy, t + SINGLE_LANES), load(other, t + SINGLE_LANES), slope, hh)
+        sums += a * a + b * b
+    return total(sums) * hh / max(oo - slope * ho, _ROUNDING * oo)
+
+
+@inlined
+def _tail_term(x: Lanes, other: Lanes, slope: float, hh: float) -> Lanes:
+    rest, least = hh - x * x, hh * _ROUNDING
+    return x * (other - slope * x) / where(rest > least, rest, least)

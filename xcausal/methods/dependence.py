@@ -67,7 +67,8 @@ class Dependence:
         if callable(self.test):
             return new_own_test(shape, self.test)
         if self.is_linear:
-            return new_parcorr(shape, calendar, self.robust)
+            orthogonal = calendar.orthogonal and self.test != "rank"
+            return new_parcorr(shape, calendar._replace(orthogonal=orthogonal), self.robust)
         return cmi_knn.new_cmi_knn(shape, self.permutations, self.seed)
 
 
