@@ -93,3 +93,13 @@ def test_a_result_too_large_for_memory_is_refused_with_the_estimate():
 def test_result_methods_refuse_other_datasets():
     with pytest.raises(ValueError, match="not an xcausal result"):
         DS.causal.threshold(alpha=0.01)
+
+
+def test_arguments_may_come_from_numpy_and_pandas():
+    plain = {"seasonal": True, "trend": 2, "harmonics": 3, "period": 12}
+    scalars = {name: np.array(value)[()] for name, value in plain.items()}
+    given, expected = (
+        xcausal.pcmci(DS, anomalies=xcausal.Anomalies(**options), exogenous=names)
+        for options, names in ((scalars, pd.Index(["rad", "temp"])), (plain, ["rad", "temp"]))
+    )
+    assert given.attrs == expected.attrs

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Collection, Hashable, Iterable
 from numbers import Integral, Real
 
+import numpy as np
+
 
 def listing(items: Iterable[object], most: int = 12) -> str:
     """Quote items for a message, cutting a long list short."""
@@ -25,6 +27,28 @@ def check_choice(name: str, value: object, choices: Collection[Hashable]) -> Non
         raise ValueError(
             f"{name}={value!r} is not one of {listing(choices)}.{suggestion(value, choices)}"
         )
+
+
+def check_names(name: str, value: object, variables: Collection[str]) -> list[str]:
+    """Return None, one name or several as a list of the run's variables, or refuse."""
+    given = [] if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(given, Iterable):
+        raise TypeError(f"{name}={value!r} must be a variable's name or a list of names.")
+    names = list(given)
+    for each in names:
+        if not isinstance(each, str) or each not in variables:
+            raise ValueError(
+                f"{name}: {each!r} is not among the run's variables, {listing(variables)}."
+                + suggestion(each, variables)
+            )
+    return list(dict.fromkeys(names))
+
+
+def check_flag(name: str, value: object) -> bool:
+    """Return True or False, or refuse."""
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name}={value!r} must be True or False.")
+    return bool(value)
 
 
 def check_count(name: str, value: object, least: int = 0) -> int:

@@ -1,12 +1,12 @@
 """Prior knowledge by name: ``exogenous``, ``forbid`` and ``require``."""
 
 import graphlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from xcausal.arguments import check_count, listing, suggestion
+from xcausal.arguments import check_count, check_names
 from xcausal.kernels.compiling import Codes
 from xcausal.kernels.flags import Link, Prior
 
@@ -78,23 +78,13 @@ def check_knowledge(
     tau_min, tau_max = check_count("tau_min", tau_min), check_count("tau_max", tau_max)
     if tau_min > tau_max:
         raise ValueError(f"tau_min={tau_min} exceeds tau_max={tau_max}. Raise tau_max.")
-    outside = [exogenous] if isinstance(exogenous, str) else list(exogenous or ())
-    _check_names("exogenous", outside, causes)
+    outside = check_names("exogenous", exogenous, causes)
     forbidden = _check_links("forbid", forbid, causes, 0, tau_max)
     required = _check_links("require", require, causes, tau_min, tau_max)
     knowledge = Knowledge(causes, tau_min, tau_max, outside, forbidden, required)
     if required:
         _check_acyclic(causes, knowledge.priors()[:, :, 0] == Prior.REQUIRED)
     return knowledge
-
-
-def _check_names(argument: str, names: Iterable[str], causes: Sequence[str]) -> None:
-    for name in names:
-        if name not in causes:
-            raise ValueError(
-                f"{argument}: {name!r} is not among the run's variables, {listing(causes)}."
-                + suggestion(name, causes)
-            )
 
 
 def _check_links(
@@ -107,7 +97,7 @@ def _check_links(
             raise TypeError(
                 f"{argument} takes (cause, effect) or (cause, effect, lag), not {link!r}."
             )
-        _check_names(argument, link[:2], causes)
+        check_names(argument, link[:2], causes)
         lags = [check_count(f"the lag in {argument}", lag) for lag in link[2:]]
         if lags and not first <= lags[0] <= last:
             raise ValueError(f"{argument}: the lag of {link!r} must lie from {first} to {last}.")

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
-from xcausal.arguments import check_count
+from xcausal.arguments import check_count, check_flag
 from xcausal.cube.steps import Dates
 from xcausal.cube.timeaxis import TimeAxis
 from xcausal.kernels.cycles import Calendar
@@ -45,15 +45,18 @@ class Anomalies:
     period: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("seasonal", "daily"):
-            if not isinstance(getattr(self, name), bool):
-                raise TypeError(f"{name}={getattr(self, name)!r} must be True or False.")
-        if not isinstance(self.trend, bool):
+        check_flag("seasonal", self.seasonal)
+        check_flag("daily", self.daily)
+        if not isinstance(self.trend, bool | np.bool_):
             check_count("trend", self.trend)
         if self.harmonics is not None:
             check_count("harmonics", self.harmonics, least=1)
         if self.period is not None and not self.period >= 2:
             raise ValueError(f"period={self.period} must be at least 2 steps, such as 12.")
+        # A result stores these as JSON, which takes none of numpy's scalars.
+        for name, value in asdict(self).items():
+            if isinstance(value, np.generic):
+                object.__setattr__(self, name, value.item())
 
 
 def check_anomalies(anomalies: bool | Anomalies, axis: TimeAxis) -> Anomalies | None:

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xcausal.arguments import check_choice, check_count, listing
+from xcausal.arguments import check_choice, check_count, check_flag, listing
 from xcausal.cube.build import Cube, build_cube
 from xcausal.cube.cycles import Anomalies
 from xcausal.cube.masks import Labels, Mask
@@ -87,8 +87,7 @@ def effects(
     """
     run = schema.parameters(result)
     _check_graph(result, run, where is not None or by is not None)
-    if not isinstance(standardise, bool):
-        raise TypeError(f"standardise={standardise!r} must be True or False.")
+    standardise = check_flag("standardise", standardise)
     causes, targets = run["causes"], result["effect"].values.tolist()
     cube = build_cube(
         _at_cells(as_dataset(ds, run["dim"]), result),

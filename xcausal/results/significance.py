@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from xcausal.arguments import check_choice, check_level
+from xcausal.arguments import check_choice, check_flag, check_level
 from xcausal.kernels.compiling import Bools, Codes, Floats, Ints, Singles
 from xcausal.kernels.flags import Link, Prior
 from xcausal.kernels.maps import strongest_links
@@ -55,13 +55,6 @@ def check_significance(alpha: float, correction: str) -> dict[str, Any]:
 def check_one_way(one_way: bool) -> dict[str, Any]:
     """The argument, checked, as a result's parameter."""
     return {"one_way": check_flag("one_way", one_way)}
-
-
-def check_flag(name: str, value: object) -> bool:
-    """Return True or False, or refuse."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name}={value!r} must be True or False.")
-    return bool(value)
 
 
 def check_resolution(settings: Mapping[str, Any]) -> None:

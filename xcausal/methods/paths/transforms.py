@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xcausal.arguments import listing, suggestion
+from xcausal.arguments import check_flag, check_names, listing
 from xcausal.cube.build import Cube, build_cube
 from xcausal.cube.cycles import Anomalies
 from xcausal.cube.masks import Labels, Mask
@@ -119,12 +119,12 @@ def build_transformed(
     names, effects, settings = cube.network.causes, cube.network.effects, cube.settings
     if len(names) < 2:
         raise ValueError(f"There is no driver besides {names[0]!r}. Name at least one in drivers=.")
-    logged = _checked("log", log, names)
+    logged = check_names("log", log, names)
     cube = _with_logarithms(cube, [names.index(name) for name in logged], missing_values)
 
     calendar, own = cube.calendar, []
     if detrend is not None:
-        detrend = _checked("detrend", detrend, names)
+        detrend = check_names("detrend", detrend, names)
         cycles = cube.anomalies or Anomalies(seasonal=False, daily=False, trend=1)
         options = {
             True: replace(cycles, trend=cycles.trend or 1),
@@ -145,21 +145,8 @@ def build_transformed(
         causes = [*effects, *COMPONENTS]
     places = np.array([causes.index(name) for name in effects])
     transforms = Transforms(causes, places, calendar, own, combined, names.index(effects[0]))
-    added = {"causes": causes, "log": logged, "detrend": detrend, "components": components}
+    added = {"causes": causes, "log": logged, "detrend": detrend, "components": bool(combined)}
     return cube, transforms, settings | added
-
-
-def _checked(argument: str, given: Names, known: Sequence[str]) -> list[str]:
-    if not isinstance(given, str | list | tuple | None):
-        raise TypeError(f"{argument}={given!r} must be a variable's name or a list of names.")
-    names = [given] if isinstance(given, str) else list(dict.fromkeys(given or ()))
-    for name in names:
-        if name not in known:
-            raise ValueError(
-                f"{argument}: {name!r} is not among the run's variables, {listing(known)}."
-                + suggestion(name, known)
-            )
-    return names
 
 
 def _with_logarithms(cube: Cube, places: Sequence[int], missing_values: MissingValues) -> Cube:
@@ -173,9 +160,7 @@ def _with_logarithms(cube: Cube, places: Sequence[int], missing_values: MissingV
 
 
 def _combined(components: bool, names: Sequence[str], effects: Sequence[str]) -> list[str]:
-    if not isinstance(components, bool):
-        raise TypeError(f"components={components!r} must be True, for two components, or False.")
-    if not components:
+    if not check_flag("components", components):
         return []
     if len(effects) > 1 or len(names) < 3 or effects[0] in COMPONENTS:
         raise ValueError(
