@@ -66,7 +66,7 @@ def check_resolution(settings: Mapping[str, Any]) -> None:
         links = max(int(rule.distinct.sum()), 1)
         needed, among = alpha / links, f" with correction='fdr' over {links} links"
     elif rule.correction != "none" and drivers > 1:
-        needed, among = 1 - (1 - alpha) ** (1 / drivers), f" among {drivers} drivers"
+        needed, among = sidak(alpha, 1 / drivers), f" among {drivers} drivers"
     if (finest := settings["finest_pvalue"]) > needed * (1 + 1e-9):
         raise ValueError(
             f"surrogates={round(1 / finest) - 1} give no p-value under {finest:.3g}, and a link "
@@ -174,9 +174,13 @@ def stronger_reverse_pvalue(kinds: Codes, strength: Singles, pvalue: Singles) ->
 def driver_pvalue(rule: Rule, pair_pvalue: Singles) -> Floats:
     """[..., cause, effect] each pair's p-value, allowing for the choice among tested drivers."""
     tested = rule.is_driver & ~np.isnan(pair_pvalue)
-    drivers = tested.sum(axis=-2, keepdims=True) + rule.hidden_drivers
+    return sidak(pair_pvalue, tested.sum(axis=-2, keepdims=True) + rule.hidden_drivers)
+
+
+def sidak(pvalue: Any, choices: Any) -> Any:
+    """1 - (1 - p)^choices, exact for small p. The inverse takes 1 / choices."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return -np.expm1(drivers * np.log1p(-pair_pvalue))
+        return -np.expm1(choices * np.log1p(-pvalue))
 
 
 def false_discovery_level(pvalues: NDArray, alpha: float, hidden: int = 0) -> NDArray:

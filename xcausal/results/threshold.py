@@ -28,6 +28,7 @@ from xcausal.results.significance import (
     driver_pvalue,
     false_discovery_level,
     make_rule,
+    sidak,
 )
 
 _TESTS = ("strength", "pvalue", "pair_pvalue", "link")
@@ -127,7 +128,8 @@ def _pair_pvalue_in_view(result: xr.Dataset) -> xr.DataArray:
     pvalue = result["pvalue"].where(result["link"] != Link.REVERSED).astype(np.float64)
     least = pvalue.min("lag") if "lag" in pvalue.dims else pvalue
     stored = result["pair_pvalue"]
-    in_view = (1 - (1 - least) ** _lag_count(result)).astype(np.float32).transpose(*stored.dims)
+    in_view = xr.apply_ufunc(sidak, least, _lag_count(result), dask="parallelized")
+    in_view = in_view.astype(np.float32).transpose(*stored.dims)
     return stored.copy(data=np.maximum(stored.data, in_view.data))
 
 
