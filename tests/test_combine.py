@@ -60,6 +60,12 @@ def test_aggregates_equal_resample(how, freq):
     assert_allclose(cube.a, getattr(daily.resample(time=freq), how)())
 
 
+@pytest.mark.parametrize("day", ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"])
+def test_weeks_end_on_the_day_that_names_them(day):
+    starts = combine(series("a", DAYS), freq=f"W-{day}").indexes["time"]
+    assert_array_equal(starts, starts.to_period(f"W-{day}").start_time)
+
+
 def test_weeks_seasons_and_dekads():
     daily = series("a", DAYS)
     assert set(combine(daily, freq="W").time.dt.weekday.values) == {0}

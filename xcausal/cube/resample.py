@@ -76,10 +76,11 @@ def _target_periods(
                 f"freq={freq!r} is finer than the data: {_spans(products, periods)}. "
                 f"Choose a step of at least {step}."
             )
-        if asked.unit == "second" and asked.size > DAY and not start:
+        weekly = "W" in freq
+        if asked.unit == "second" and asked.size > DAY and not weekly:
             start = first - first % DAY
         # "8D" beside 8-day composites means those composites.
-        if step.unit == "month" or duration(asked) != duration(step) or "W" in freq:
+        if step.unit == "month" or duration(asked) != duration(step) or weekly:
             step, anchor = asked, start
     return regular_periods(step, anchor, calendar, first, last)
 
