@@ -129,11 +129,13 @@ def test_a_mask_equals_its_polygons(size):
     assert basin_mean(a, mask, {7: "Chad"}).basin.values.tolist() == ["Chad"]
 
 
-def test_a_projected_grid():
+@pytest.mark.parametrize(("units", "metres"), [("m", 1), ("km", 1000), ("kilometers", 1000)])
+def test_a_projected_grid(units, metres):
     x, y = 4e6 + 1e4 * np.arange(20), 3e6 + 1e4 * np.arange(15)
     values = np.random.default_rng(0).normal(size=(15, 20))
     crs = ((), 0, pyproj.CRS(3035).to_cf())
-    ds = xr.Dataset({"a": (("y", "x"), values), "crs": crs}, {"x": x, "y": y})
+    coords = {dim: (dim, at / metres, {"units": units}) for dim, at in (("x", x), ("y", y))}
+    ds = xr.Dataset({"a": (("y", "x"), values), "crs": crs}, coords)
     box = geopandas.GeoSeries([shapely.box(4.015e6, 3.025e6, 4.095e6, 3.075e6)], crs=3035)
     assert basin_mean(ds, box).a.item() == pytest.approx(values[3:8, 2:10].mean(), abs=1e-3)
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xcausal.coordinates import find_lat_lon, unit_vectors
+from xcausal.coordinates import find_lat_lon, projected_values, unit_vectors
 
 # Degrees by which single precision may move a coordinate.
 ROUNDING = 5e-5
@@ -186,7 +186,8 @@ def _projected_grid(ds: xr.Dataset) -> Grid | None:
     crs = pyproj.CRS.from_cf(mappings[0].attrs)
     if crs.is_geographic and not crs.is_derived:
         return Grid((y.dims[0], x.dims[0]), y.values.astype(float), x.values.astype(float))
-    scale = 1000 if x.attrs.get("units") == "km" and crs.axis_info[0].unit_name == "metre" else 1
     to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
-    lon, lat = to_degrees.transform(*np.meshgrid(x.values * scale, y.values * scale))
+    lon, lat = to_degrees.transform(
+        *np.meshgrid(projected_values(x, crs), projected_values(y, crs))
+    )
     return Grid((y.dims[0], x.dims[0]), lat, lon)

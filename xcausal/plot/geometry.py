@@ -13,7 +13,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.path import Path
 from numpy.typing import NDArray
 
-from xcausal.coordinates import find_lat_lon
+from xcausal.coordinates import find_lat_lon, projected_values
 from xcausal.plot.captions import write_names
 from xcausal.plot.grids import OUTSIDE, Axis, CurvilinearGrid, Floats, RectilinearGrid
 from xcausal.plot.names import place_names
@@ -141,9 +141,7 @@ def _mapped_grid(result: xr.Dataset) -> Grid | None:
         return None
 
     def axis(name: Hashable, is_longitude: bool) -> Axis:
-        in_km = str(result[name].attrs.get("units")).lower().startswith(("km", "kilomet"))
-        scale = 1000 / crs.axis_info[0].unit_conversion_factor if in_km else 1
-        return Axis(result[name].values.astype(float) * scale, is_longitude)
+        return Axis(projected_values(result.variables[name], crs), is_longitude)
 
     return Grid((y, x), RectilinearGrid(axis(y, False), axis(x, not crs.is_projected), crs))
 
