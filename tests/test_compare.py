@@ -10,6 +10,7 @@ from xcausal.engine.save import save
 from xcausal.kernels.flags import NO_DRIVER, Link, Status
 from xcausal.methods.ccf import ccf
 from xcausal.methods.granger import granger
+from xcausal.methods.rank_drivers import rank_drivers
 from xcausal.plot import Plots
 from xcausal.results.compare import NO_MAJORITY, agreement, compare, split_methods
 from xcausal.results.export import to_dataframe
@@ -63,6 +64,21 @@ def test_drivers_in_another_order_get_the_same_codes(globe, results):
     for stacked in (both, threshold(both, alpha=0.01)):
         np.testing.assert_array_equal(*stacked.dominant_driver)
         np.testing.assert_array_equal(*stacked.link.transpose("method", ...))
+
+
+def test_every_driver_of_a_ranking_gets_the_same_codes(globe):
+    orders = {"one": ["rad", "temp", "precip"], "other": ["precip", "rad", "temp"]}
+    both = compare(**{name: rank_drivers(globe, "ndvi", order) for name, order in orders.items()})
+    for name in ("dominant_driver", "first_driver", "second_driver"):
+        np.testing.assert_array_equal(*both[name])
+
+
+def test_one_results_season_does_not_label_the_others(globe, results):
+    seasons = ccf(globe, "ndvi", by="time.season")
+    summer, winter = (seasons.sel(season=season) for season in ("JJA", "DJF"))
+    for other in (winter, results["ccf"]):
+        assert "season" not in to_dataframe(compare(summer=summer, other=other))
+    assert compare(summer=summer, again=summer).season == "JJA"
 
 
 def test_threshold_redraws_each_method_by_its_own_rule(results, comparison):

@@ -1,7 +1,7 @@
 """Results of several methods on one ``method`` dimension, and where they agree."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def compare(**results: xr.Dataset) -> xr.Dataset:
     -------
     xarray.Dataset
         A result with the variables that all have. Lags that a method lacks are untested for it,
-        and ``dominant_driver`` has the first result's codes. Lazy if any result is.
+        and drivers have the first result's codes. Lazy if any result is.
 
     Notes
     -----
@@ -76,7 +76,8 @@ def stack_methods(results: Mapping[str, xr.Dataset]) -> xr.Dataset:
             stacked.attrs["long_name"] = OUTPUTS[str(name)].long_name
         variables[name] = stacked.transpose(*(d for d in LINK_DIMS if d in dims), "method", ...)
     used = {dim for variable in variables.values() for dim in variable.dims}
-    coords = parts[0].drop_dims([dim for dim in parts[0].dims if dim not in used]).coords
+    labelled = parts[0].drop_dims([dim for dim in parts[0].dims if dim not in used])
+    coords = labelled.drop_vars(_disputed_scalars(parts)).coords
     record = {
         "causes": causes,
         "effects": settings[0]["effects"],
@@ -180,13 +181,26 @@ def _conform(
     blanks |= {name: output.dtype(output.blank) for name, output in OUTPUTS.items()}
     part = result[list(names)]
     part = part.reindex({d: labels[d] for d in labels if d in part.dims}, fill_value=blanks)
-    own, driver = parameters(result)["causes"], part["dominant_driver"]
-    if own != causes:
-        recoded = xr.full_like(driver, NO_DRIVER)
-        for code, cause in enumerate(own):
-            recoded = recoded.where(driver != code, causes.index(cause))
-        part["dominant_driver"] = recoded.astype(driver.dtype)
-    return part
+    own = parameters(result)["causes"]
+    coded = [name for name in names if name.endswith("_driver") and own != causes]
+    return part.assign({name: _recoded(part[name], own, causes) for name in coded})
+
+
+def _recoded(driver: xr.DataArray, own: Sequence[str], causes: Sequence[str]) -> xr.DataArray:
+    recoded = xr.full_like(driver, NO_DRIVER)
+    for code, cause in enumerate(own):
+        recoded = recoded.where(driver != code, causes.index(cause))
+    return recoded.astype(driver.dtype)
+
+
+def _disputed_scalars(parts: Sequence[xr.Dataset]) -> list[Hashable]:
+    """The first result's selected labels, such as its season, that do not hold for all."""
+    first, *others = (part.coords.variables for part in parts)
+    return [
+        name
+        for name, coord in first.items()
+        if not coord.dims and not all(name in own and coord.equals(own[name]) for own in others)
+    ]
 
 
 def _check_alike(results: Mapping[str, xr.Dataset]) -> None:
