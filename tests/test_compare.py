@@ -126,6 +126,16 @@ def test_summary_and_table_keep_the_methods_apart(comparison):
     assert set(to_dataframe(comparison).method) == {"ccf", "rank", "granger"}
 
 
+def test_selected_lags_are_redrawn_for_each_method(results, comparison):
+    drivers = summary(comparison.sel(lag=[0, 2])).drivers.set_index("method")
+    for name, result in results.items():
+        alone = summary(result.sel(lag=result.lag.isin([0, 2]))).drivers
+        assert drivers.loc[[name]].reset_index(drop=True).equals(alone)
+    for lag in (0, [0]):
+        with pytest.raises(ValueError, match="granger tested lags 1 to 3"):
+            Plots(comparison.sel(lag=lag)).agreement_map()
+
+
 def legend_labels(figure):
     return {text.get_text() for text in figure.legends[0].get_texts()}
 

@@ -107,7 +107,8 @@ class Plots(PathPlots):
         from xcausal.plot.agreement import agreement_map
         from xcausal.plot.panels import Facets
 
-        return agreement_map(self._result, cause, effect, Facets(col, row, col_wrap), ax)
+        facets = Facets(col, row, col_wrap)
+        return agreement_map(maps_in_view(self._result), cause, effect, facets, ax)
 
     def graph(
         self,

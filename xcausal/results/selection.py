@@ -3,7 +3,6 @@
 import xarray as xr
 
 from xcausal.kernels.flags import NO_DRIVER, Status
-from xcausal.results.compare import is_comparison
 from xcausal.results.schema import OUTPUTS, parameters
 from xcausal.results.threshold import lacks_lags, threshold
 
@@ -31,4 +30,4 @@ def maps_in_view(result: xr.Dataset) -> xr.Dataset:
                 "Average the data before the method, or only max_strength after it."
             )
         result = result.assign({n: values.astype(OUTPUTS[n].dtype) for n, values in codes.items()})
-    return threshold(result) if not is_comparison(result) and lacks_lags(result) else result
+    return threshold(result) if lacks_lags(result) else result

@@ -73,6 +73,7 @@ def threshold(
         before["alpha"] if alpha is None else alpha, correction or before["correction"]
     )
     _check_reachable(before, settings)
+    _check_lags_in_view(result)
     if lacks_lags(result):
         result = result.assign(pair_pvalue=_pair_pvalue_in_view(result))
     whole = with_link_dims(result)
@@ -114,13 +115,25 @@ def threshold(
 
 
 def lacks_lags(result: xr.Dataset) -> bool:
-    """Whether a selection has left out some of the run's lags."""
+    """Whether a selection has left out some of the lags of the run, or of any compared."""
+    if is_comparison(result):
+        return any(map(lacks_lags, split_methods(result).values()))
     return "pvalue" in result and result["lag"].size < _lag_count(result)
 
 
 def _lag_count(result: xr.Dataset) -> int:
     settings = parameters(result)
     return settings["tau_max"] - settings["tau_min"] + 1
+
+
+def _check_lags_in_view(result: xr.Dataset) -> None:
+    """A comparison's lags may all lie outside those of one of its methods."""
+    first, last = (parameters(result)[name] for name in ("tau_min", "tau_max"))
+    if not result["lag"].isin(range(first, last + 1)).any():
+        raise ValueError(
+            f"{result.attrs['method']} tested lags {first} to {last}, and none of them is "
+            "selected. Select one of those too, or leave that method out."
+        )
 
 
 def _pair_pvalue_in_view(result: xr.Dataset) -> xr.DataArray:
