@@ -14,7 +14,7 @@ from tests.path_models import (
     true_effects,
 )
 from tests.path_reference import mediation, residual, walk_paths
-from xcausal import Anomalies, pcmciplus
+from xcausal import Anomalies, pcmciplus, synthetic
 from xcausal.kernels.flags import Link, Status
 from xcausal.kernels.paths import propagate
 from xcausal.methods.effects import effects
@@ -248,3 +248,12 @@ def test_refuses_what_does_not_match(rng, call, message):
     ds = simulate(rng, TRIANGLE, 2, 100, variables=3)
     with pytest.raises(ValueError, match=message):
         call(ds, pcmciplus(ds, **RAW))
+
+
+def test_a_masked_cell_is_untested_and_not_without_links():
+    ds = synthetic.snowmelt(300, realisations=2)
+    graph = pcmciplus(ds, **RAW)
+    res = effects(ds, graph.where(graph.realisation == 0), **QUICK)
+    assert (res.direct_identified.sel(realisation=1) == Identification.UNTESTED).all()
+    assert res.total_effect.sel(realisation=1).isnull().all()
+    xr.testing.assert_equal(res.sel(realisation=0), effects(ds, graph, **QUICK).sel(realisation=0))

@@ -185,6 +185,8 @@ def _check_cells(cube: Cube, result: xr.Dataset) -> None:
 
 def _flat_links(result: xr.Dataset, causes: list[str], cube: Cube) -> xr.Variable:
     links = schema.with_link_dims(result[["link"]])["link"].sel(cause=causes).sortby("lag").variable
+    if links.dtype.kind == "f":  # cells masked by .where
+        links = links.fillna(Link.UNTESTED).astype(np.int8)
     links = links.chunk(dict.fromkeys(schema.LINK_DIMS, -1)) if links.chunks else links
     return links.stack({cube.axis.dim: schema.LINK_DIMS})
 
