@@ -47,6 +47,34 @@ def test_a_mask_without_time_or_in_another_order(ds):
     xr.testing.assert_equal(res.sel(cell="x"), ds.causal.pcmci("a").sel(cell="x"))
 
 
+@pytest.mark.parametrize(
+    "restamp",
+    [lambda t: t, lambda t: t.tz_localize("Asia/Tokyo"), lambda t: t.to_period(), lambda t: t.date],
+    ids=["plain", "time zone", "periods", "dates"],
+)
+def test_a_series_masks_by_its_dates_and_not_by_position(ds, restamp):
+    cell = ds.isel(cell=0, drop=True)
+    table = cell.to_dataframe().set_axis(restamp(cell.indexes["time"]))
+    kept = table.b > 0
+    res = xcausal.pcmci(table[12:], "a", where=kept[::-1])
+    xr.testing.assert_equal(
+        res, cell.isel(time=slice(12, None)).causal.pcmci("a", where=cell.b > 0)
+    )
+
+
+def test_a_dataset_with_a_time_zone_keeps_its_local_months(ds):
+    local = ds.assign_coords(time=ds.indexes["time"].tz_localize("Asia/Tokyo"))
+    xr.testing.assert_equal(*(d.causal.pcmci("a", by="time.season") for d in (local, ds)))
+    for options in ({"period": "year"}, {"length": 120}):
+        ours, plain = (xcausal.windows(d, **options).drop_vars("time") for d in (local, ds))
+        xr.testing.assert_equal(ours, plain)
+
+
+def test_a_long_table_keeps_its_numbers_held_as_objects(ds):
+    table = ds.to_dataframe()
+    xr.testing.assert_equal(xcausal.pcmci(table.astype({"b": object})), xcausal.pcmci(table))
+
+
 def test_lags_reach_back_before_the_season(ds):
     res = ds.causal.pcmci("a", where=ds.time.dt.month == 7, **TEXTBOOK)
     assert (res.n_samples == 30).all()

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from xcausal.arguments import listing, suggestion
 from xcausal.cube.alignment import aligned
 from xcausal.cube.periods import time_bounds
-from xcausal.cube.timeaxis import is_dated
+from xcausal.cube.tables import as_stamps, holds_dates
+from xcausal.cube.timeaxis import is_dated, time_coordinate
 
 Mask: TypeAlias = xr.DataArray | pd.Series | NDArray[np.bool_] | None
 Labels: TypeAlias = str | xr.DataArray | pd.Series | None
@@ -39,19 +40,22 @@ def build_mask(ds: xr.Dataset, dim: Hashable, where: Mask, by: Labels) -> xr.Dat
 def period_middles(ds: xr.Dataset, dim: Hashable) -> xr.DataArray:
     """The stamps, or the middles of their bounds: a month may be stamped with the next's start."""
     stamps = ds[dim]
-    edges = time_bounds(ds, dim) if is_dated(stamps.variable) else None
-    if edges is None:
+    if not is_dated(stamps.variable):
         return stamps
-    middles = edges[:, 0] + (edges[:, -1] - edges[:, 0]) / 2
+    if (edges := time_bounds(ds, dim)) is None:
+        middles = time_coordinate(ds, dim).values
+    else:
+        middles = edges[:, 0] + (edges[:, -1] - edges[:, 0]) / 2
     return xr.DataArray(middles, {dim: stamps.variable}, (dim,))
 
 
 def _as_array(ds: xr.Dataset, dim: Hashable, argument: str, value: object) -> xr.DataArray:
     if isinstance(value, xr.DataArray):
         return value
-    if isinstance(value, pd.Series) and isinstance(value.index, pd.DatetimeIndex):
-        if value.index.tz is None:
-            return xr.DataArray(value.to_numpy(), {dim: value.index.values}, name=value.name)
+    if isinstance(value, pd.Series) and holds_dates(value.index):
+        if not value.index.equals(ds.get_index(dim)):
+            stamps = as_stamps(value.index).values
+            return xr.DataArray(value.to_numpy(), {dim: stamps}, name=value.name)
     elif not isinstance(value, pd.Series | pd.Index | np.ndarray | list):
         raise TypeError(
             f"{argument} takes a DataArray, such as ds.temp > 0, not a {type(value).__name__}."

@@ -35,11 +35,12 @@ def _from_table(table: pd.DataFrame, dim: Hashable | None) -> xr.Dataset:
         repeated = table.columns[table.columns.duplicated()]
         raise ValueError(f"The table repeats the columns {listing(repeated)}. Rename them.")
     if isinstance(table.index, pd.MultiIndex):
-        return xr.Dataset.from_dataframe(table.rename(columns=str))
+        columns = {str(label): _plain_values(values) for label, values in table.items()}
+        return xr.Dataset.from_dataframe(pd.DataFrame(columns, table.index))
     column = _time_column(table, dim)
     if column is not None:
         table = table.set_index(column)
-    index = _as_stamps(table.index)
+    index = as_stamps(table.index)
     name = dim or table.index.name or "time"
     series = {
         str(label): (name, _plain_values(values))
@@ -58,12 +59,12 @@ def _time_column(table: pd.DataFrame, dim: Hashable | None) -> Hashable | None:
                 f"{listing(table.columns)}.{suggestion(dim, table.columns)}"
             )
         return None if dim == table.index.name else dim
-    if _holds_dates(table.index) or str(table.index.name).lower() in TIME_NAMES:
+    if holds_dates(table.index) or str(table.index.name).lower() in TIME_NAMES:
         return None
     names = {name: str(name).strip().lower() for name in table.columns}
     # "T" is a temperature in a table, and a year column is time only if no year repeats.
     for found in (
-        [name for name in names if _holds_dates(table[name])],
+        [name for name in names if holds_dates(table[name])],
         [name for name, word in names.items() if word in set(TIME_NAMES) - {"t", "year"}],
         [name for name, word in names.items() if word == "year" and table[name].is_unique],
     ):
@@ -78,15 +79,17 @@ def _time_column(table: pd.DataFrame, dim: Hashable | None) -> Hashable | None:
     )
 
 
-def _holds_dates(values: pd.Index | pd.Series) -> bool:
+def holds_dates(values: pd.Index | pd.Series) -> bool:
+    """Whether an index or column holds dates or periods."""
     kind = pd.api.types.infer_dtype(values)
     return kind in ("datetime64", "datetime", "date", "period")
 
 
-def _as_stamps(index: pd.Index) -> pd.Index:
+def as_stamps(index: pd.Index) -> pd.Index:
+    """An index as plain dates where it holds or spells them, and else as it is."""
     if isinstance(index, pd.PeriodIndex):
         return index.to_timestamp()
-    if _holds_dates(index):
+    if holds_dates(index):
         dated = isinstance(index, pd.DatetimeIndex)
         return without_time_zone(index if dated else pd.to_datetime(index, utc=True))
     if not pd.api.types.is_string_dtype(index):

@@ -107,10 +107,10 @@ def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
     unit, _, origin = str(stamps.attrs.get("units", "")).partition(" since ")
     if origin and stamps.dtype.kind in "iuf" and not unit.lower().startswith(("month", "year")):
         return xr.coders.CFDatetimeCoder(use_cftime=True).decode(stamps.to_base_variable())
-    if (spelled := digits_as_dates(stamps.values)) is not None:
-        return xr.Variable(dim, spelled)
     if stamps.dtype.kind == "M":
         return xr.Variable(dim, without_time_zone(stamps.to_index()).values, stamps.attrs)
+    if (spelled := digits_as_dates(stamps.values)) is not None:
+        return xr.Variable(dim, spelled)
     if stamps.dtype.kind == "m":
         return xr.Variable(dim, np.datetime64("2001-01-01") + stamps.values)
     return stamps

@@ -1,5 +1,6 @@
 """Masks for calendar periods and sliding windows: one analysis for each."""
 
+from collections.abc import Hashable
 from typing import Literal, get_args
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 from xcausal.arguments import check_choice, check_count
 from xcausal.cube.masks import SEASONS, period_middles
 from xcausal.cube.tables import Data, as_dataset
-from xcausal.cube.timeaxis import find_time_dim, is_dated, read_time_axis
+from xcausal.cube.timeaxis import find_time_dim, is_dated, read_time_axis, time_coordinate
 
 Period = Literal["month", "season", "year"]
 MAX_MASK_BYTES = 2**30
@@ -57,7 +58,7 @@ def windows(
         firsts = np.arange(place.min(), place.max() - length + 2, stride)
         if not firsts.size:
             raise ValueError(f"length={length} exceeds the record's {np.ptp(place) + 1} steps.")
-        firsts, labels = _sliding_labels(ds[dim], place, firsts, length)
+        firsts, labels = _sliding_labels(ds, dim, place, firsts, length)
     if len(firsts) * len(place) > MAX_MASK_BYTES:
         raise ValueError(
             f"{len(firsts):,} windows of a record of {len(place):,} steps would take "
@@ -85,7 +86,7 @@ def _calendar_periods(
 
 
 def _sliding_labels(
-    stamps: xr.DataArray, slots: np.ndarray, firsts: np.ndarray, length: int
+    ds: xr.Dataset, dim: Hashable, slots: np.ndarray, firsts: np.ndarray, length: int
 ) -> tuple[np.ndarray, list[str]]:
     """The windows that hold a stamp of their own, and their labels."""
     order = np.argsort(slots)
@@ -93,10 +94,12 @@ def _sliding_labels(
     # Across a break, windows can be empty or hold the same stamps.
     _, kept = np.unique(bounds, axis=1, return_index=True)
     kept = kept[bounds[0, kept] < bounds[1, kept]]
-    texts = stamps.values.astype(str)
-    if is_dated(stamps.variable):
+    if is_dated(ds[dim].variable):
+        stamps = xr.DataArray(time_coordinate(ds, dim))
         texts = stamps.dt.strftime("%Y-%m-%d").values
         if len(set(texts)) < len(texts):
             texts = stamps.dt.strftime("%Y-%m-%d %H:%M").values
+    else:
+        texts = ds[dim].values.astype(str)
     texts = texts[order]
     return firsts[kept], [f"{texts[a]} to {texts[b - 1]}" for a, b in bounds[:, kept].T]
