@@ -124,7 +124,7 @@ def time_series_graph(result: xr.Dataset, vmax: float | None, ax: Axes | None) -
     names, lags = variable_names(links), links["lag"].values
     edges = [edge for lag in range(lags.size) for edge in _edges(links.isel(lag=[lag]))]
     scale = style.strength_scale(result, [edge.strength for edge in edges], vmax)
-    steps = range(-max(lags.max(), 1), 1 - min(lags.min(), 0))
+    steps = range(-max(lags.max(), 1), 1)
     across, down = np.clip(9 / len(steps), 0.5, 1.1), 0.65
     nodes: dict[Hashable, Node] = {
         (name, step): Node(step * across, -row * down)

@@ -107,8 +107,6 @@ def to_tigramite(result: xr.Dataset) -> dict[str, Any]:
             f"to_tigramite needs the whole network, but the causes are {listing(causes)} and the "
             f"effects {listing(effects)}. Run the method without a target."
         )
-    if cell["lag"].min() < 0:
-        raise ValueError("tigramite has no negative lags. Use .sel(lag=slice(0, None)) first.")
     lags = np.arange(int(cell["lag"].max()) + 1)
     cell = cell.compute().reindex(effect=causes, lag=lags)
     graph = np.full(cell["link"].shape, "", "<U3")
