@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 from xcausal.cube import blocks
@@ -276,3 +277,18 @@ def test_a_rotated_grid_regrids_both_ways(data_dir):
     assert abs(cube.north - cube.lat).max() < 0.6
     back = combine(cube[["north"]], grid=rotated)
     assert np.nanmedian(abs(back.north.values - lat.values)) < 0.6
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_saved_result_is_not_reused_once_an_input_store_is_rewritten(tmp_path):
+    store = tmp_path / "input.zarr"
+    globe("a", 90).to_zarr(store)
+
+    def run():
+        cube = combine(xr.open_zarr(store), globe("b", 90))
+        return cube.causal.ccf("a", anomalies=False).causal.save(tmp_path / "result.zarr")
+
+    xr.testing.assert_identical(run(), run())
+    zarr.open_array(store / "a", mode="r+")[0] = 5.0
+    with pytest.raises(FileExistsError, match="other input"):
+        run()
