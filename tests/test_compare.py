@@ -10,6 +10,7 @@ from xcausal.engine.save import save
 from xcausal.kernels.flags import NO_DRIVER, Link, Status
 from xcausal.methods.ccf import ccf
 from xcausal.methods.granger import granger
+from xcausal.methods.rank_drivers import rank_drivers
 from xcausal.plot import Plots
 from xcausal.results.compare import NO_MAJORITY, agreement, compare, split_methods
 from xcausal.results.export import to_dataframe
@@ -65,6 +66,21 @@ def test_drivers_in_another_order_get_the_same_codes(globe, results):
         np.testing.assert_array_equal(*stacked.link.transpose("method", ...))
 
 
+def test_every_driver_of_a_ranking_gets_the_same_codes(globe):
+    orders = {"one": ["rad", "temp", "precip"], "other": ["precip", "rad", "temp"]}
+    both = compare(**{name: rank_drivers(globe, "ndvi", order) for name, order in orders.items()})
+    for name in ("dominant_driver", "first_driver", "second_driver"):
+        np.testing.assert_array_equal(*both[name])
+
+
+def test_one_results_season_does_not_label_the_others(globe, results):
+    seasons = ccf(globe, "ndvi", by="time.season")
+    summer, winter = (seasons.sel(season=season) for season in ("JJA", "DJF"))
+    for other in (winter, results["ccf"]):
+        assert "season" not in to_dataframe(compare(summer=summer, other=other))
+    assert compare(summer=summer, again=summer).season == "JJA"
+
+
 def test_threshold_redraws_each_method_by_its_own_rule(results, comparison):
     expected = compare(**{name: threshold(r, alpha=0.001) for name, r in results.items()})
     xr.testing.assert_identical(threshold(comparison, alpha=0.001), expected)
@@ -108,6 +124,16 @@ def test_summary_and_table_keep_the_methods_apart(comparison):
     np.testing.assert_allclose(report.drivers.groupby("method").share.sum(), [1, 1, 1])
     assert report.settings.count("We applied") == 3
     assert set(to_dataframe(comparison).method) == {"ccf", "rank", "granger"}
+
+
+def test_selected_lags_are_redrawn_for_each_method(results, comparison):
+    drivers = summary(comparison.sel(lag=[0, 2])).drivers.set_index("method")
+    for name, result in results.items():
+        alone = summary(result.sel(lag=result.lag.isin([0, 2]))).drivers
+        assert drivers.loc[[name]].reset_index(drop=True).equals(alone)
+    for lag in (0, [0]):
+        with pytest.raises(ValueError, match="granger tested lags 1 to 3"):
+            Plots(comparison.sel(lag=lag)).agreement_map()
 
 
 def legend_labels(figure):

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from xcausal.arguments import check_choice, check_count, listing
+from xcausal.arguments import check_choice, check_count, check_flag, listing
 from xcausal.cube.build import Cube, build_cube
 from xcausal.cube.cycles import Anomalies
 from xcausal.cube.masks import Labels, Mask
@@ -87,8 +87,7 @@ def effects(
     """
     run = schema.parameters(result)
     _check_graph(result, run, where is not None or by is not None)
-    if not isinstance(standardise, bool):
-        raise TypeError(f"standardise={standardise!r} must be True or False.")
+    standardise = check_flag("standardise", standardise)
     causes, targets = run["causes"], result["effect"].values.tolist()
     cube = build_cube(
         _at_cells(as_dataset(ds, run["dim"]), result),
@@ -186,6 +185,8 @@ def _check_cells(cube: Cube, result: xr.Dataset) -> None:
 
 def _flat_links(result: xr.Dataset, causes: list[str], cube: Cube) -> xr.Variable:
     links = schema.with_link_dims(result[["link"]])["link"].sel(cause=causes).sortby("lag").variable
+    if links.dtype.kind == "f":  # cells masked by .where
+        links = links.fillna(Link.UNTESTED).astype(np.int8)
     links = links.chunk(dict.fromkeys(schema.LINK_DIMS, -1)) if links.chunks else links
     return links.stack({cube.axis.dim: schema.LINK_DIMS})
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from xcausal.arguments import check_choice, check_level
+from xcausal.arguments import check_choice, check_flag, check_level
 from xcausal.kernels.compiling import Bools, Codes, Floats, Ints, Singles
 from xcausal.kernels.flags import Link, Prior
 from xcausal.kernels.maps import strongest_links
@@ -57,13 +57,6 @@ def check_one_way(one_way: bool) -> dict[str, Any]:
     return {"one_way": check_flag("one_way", one_way)}
 
 
-def check_flag(name: str, value: object) -> bool:
-    """Return True or False, or refuse."""
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name}={value!r} must be True or False.")
-    return bool(value)
-
-
 def check_resolution(settings: Mapping[str, Any]) -> None:
     """Refuse a level at which a lone link would fail even with the run's ``finest_pvalue``."""
     rule = make_rule(settings)
@@ -73,7 +66,7 @@ def check_resolution(settings: Mapping[str, Any]) -> None:
         links = max(int(rule.distinct.sum()), 1)
         needed, among = alpha / links, f" with correction='fdr' over {links} links"
     elif rule.correction != "none" and drivers > 1:
-        needed, among = 1 - (1 - alpha) ** (1 / drivers), f" among {drivers} drivers"
+        needed, among = sidak(alpha, 1 / drivers), f" among {drivers} drivers"
     if (finest := settings["finest_pvalue"]) > needed * (1 + 1e-9):
         raise ValueError(
             f"surrogates={round(1 / finest) - 1} give no p-value under {finest:.3g}, and a link "
@@ -181,9 +174,13 @@ def stronger_reverse_pvalue(kinds: Codes, strength: Singles, pvalue: Singles) ->
 def driver_pvalue(rule: Rule, pair_pvalue: Singles) -> Floats:
     """[..., cause, effect] each pair's p-value, allowing for the choice among tested drivers."""
     tested = rule.is_driver & ~np.isnan(pair_pvalue)
-    drivers = tested.sum(axis=-2, keepdims=True) + rule.hidden_drivers
+    return sidak(pair_pvalue, tested.sum(axis=-2, keepdims=True) + rule.hidden_drivers)
+
+
+def sidak(pvalue: Any, choices: Any) -> Any:
+    """1 - (1 - p)^choices, exact for small p. The inverse takes 1 / choices."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return -np.expm1(drivers * np.log1p(-pair_pvalue))
+        return -np.expm1(choices * np.log1p(-pvalue))
 
 
 def false_discovery_level(pvalues: NDArray, alpha: float, hidden: int = 0) -> NDArray:
