@@ -5,7 +5,7 @@ are zero there. So a column's products with the basis over the rows are the oppo
 the other steps: the few before the rows, and as many after the record.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Ends(NamedTuple):
 
 def new_ends(shape: Shape, calendar: Calendar, floor_share: float) -> Ends:
     """They tell only if every function keeps ``floor_share`` of its own over the rows."""
-    weights = np.empty((0, 2 * shape.depth))
+    weights: Any = np.empty((0, 2 * shape.depth))
     if calendar.orthogonal and len(calendar.shift) and shape.depth:
         before, after = calendar.basis[:, : shape.depth], [calendar.basis[:, -1]]
         for _ in range(shape.depth):

@@ -7,7 +7,7 @@ import numpy as np
 from xcausal.kernels.compiling import Columns, Floats, Ints, as_written, inlined, kernel
 from xcausal.kernels.dependence import answer, ask, measure, prepare
 from xcausal.kernels.links import Links, is_wanted, record
-from xcausal.kernels.selection import Selection, add_conditions, select_parents, unmark
+from xcausal.kernels.selection import Selection, select_parents
 
 
 class Mci(NamedTuple):
@@ -81,9 +81,11 @@ def mci_conditions(
     shift = lag * len(work.parents)
     of_effect = min(work.parent_count[effect], mci.max_effect_parents)
     of_cause = min(work.parent_count[cause], mci.max_cause_parents)
-    work.marked[shift + cause] = True
-    count = add_conditions(work, terms, 0, work.parents[effect, :of_effect], 0)
-    count = add_conditions(work, terms, count, work.parents[cause, :of_cause], shift)
-    work.marked[shift + cause] = False
-    unmark(work, terms[:count])
+    count, place = 0, work.place[effect]
+    for column in work.parents[effect, :of_effect]:
+        terms[np.uint64(count)] = column
+        count += column != shift + cause
+    for column in work.parents[cause, :of_cause]:
+        shifted = terms[np.uint64(count)] = np.uint32(column + shift)
+        count += place[shifted] >= of_effect
     return count

@@ -35,6 +35,7 @@ class Selection(NamedTuple):
     max_conditions: int
     parents: Columns  # [effect, k] columns, strongest first
     parent_count: Ints  # [effect]
+    place: Ints  # [effect, column] among the parents; past the last for other columns
     outcomes: Floats  # [effect, column, 4] each candidate's last test
     trials: Columns  # [level, k] the parents found at each level
     trial_count: Ints  # [level]
@@ -67,6 +68,7 @@ def new_selection(
         max_conditions=max_conditions,
         parents=np.zeros((variables, candidates), np.uint32),
         parent_count=np.zeros(variables, np.int64),
+        place=np.zeros((variables, columns), np.int64),
         outcomes=np.zeros((variables, candidates, 4)),
         trials=np.zeros((len(alphas), candidates), np.uint32),
         trial_count=np.zeros(len(alphas), np.int64),
@@ -89,11 +91,18 @@ def select_parents(test: Any, work: Selection) -> None:
             work.trial_count[trial] = _winnow(test, work, effect, level, work.trials[trial])
         best = _best_trial(test, work, effect) if len(work.levels) > 1 else 0
         count = work.trial_count[best]
+        for column in range(len(work.lag)):
+            work.place[effect, column] = len(work.lag)
         for k in range(count):
-            work.parents[effect, k] = work.trials[best, k]
+            _set_parent(work, effect, k, work.trials[best, k])
         if work.recall_level.alpha > 0:
             count = _recall(test, work, effect, count)
         work.parent_count[effect] = count
+
+
+@inlined
+def _set_parent(work: Selection, effect: int, k: int, column: int) -> None:
+    work.parents[effect, k], work.place[effect, column] = column, k
 
 
 @inlined
@@ -152,9 +161,12 @@ def _best_trial(test: Any, work: Selection, effect: int) -> int:
         terms, count = work.questions.terms[trial], 0
         for turn in range(trials):
             other = (trial + turn) % trials
-            parents = work.trials[other, : work.trial_count[other]]
-            count = add_conditions(work, terms, count, parents, 0)
-        unmark(work, terms[:count])
+            for column in work.trials[other, : work.trial_count[other]]:
+                terms[np.uint64(count)] = column
+                count += not work.marked[column]
+                work.marked[column] = True
+        for column in terms[:count]:
+            work.marked[column] = False
         ask(work.questions, trial, count, effect, effect)
         work.questions.given[trial] = work.trial_count[trial]
     misfit(test, work.questions, trials, work.misfits)
@@ -171,15 +183,13 @@ def _recall(test: Any, work: Selection, effect: int, count: int) -> int:
     """Take back dropped candidates, strongest first, while one matters given the parents."""
     parents, prior, questions = work.parents[effect], work.prior[effect], work.questions
     while count <= work.max_conditions:
-        add_conditions(work, questions.terms[0], 0, parents[:count], 0)
         asked = 0
         for column in range(len(work.parents), len(prior)):
-            if prior[column] != Prior.FORBIDDEN.value and not work.marked[column]:
+            if prior[column] != Prior.FORBIDDEN.value and work.place[effect, column] >= count:
                 for k in range(count):
                     questions.terms[asked, k] = parents[k]
                 ask(questions, asked, count, column, effect)
                 asked += 1
-        unmark(work, parents[:count])
         screen(test, questions, asked, work.recall_level)
         best, strongest = -1, _DROPPED
         for k in range(asked):
@@ -188,26 +198,6 @@ def _recall(test: Any, work: Selection, effect: int, count: int) -> int:
                 best, strongest = k, abs(outcome.strength)
         if best < 0:
             break
-        parents[count] = questions.terms[best, count]
+        _set_parent(work, effect, count, questions.terms[best, count])
         count += 1
     return count
-
-
-@inlined
-def add_conditions(
-    work: Selection, terms: Columns, count: int, columns: Columns, shift: int
-) -> int:
-    """Append shifted columns to the first ``count`` terms and mark them, unless they are marked."""
-    for column in columns:
-        shifted = np.uint32(column + shift)
-        terms[np.uint64(count)] = shifted
-        count += not work.marked[shifted]
-        work.marked[shifted] = True
-    return count
-
-
-@inlined
-def unmark(work: Selection, columns: Columns) -> None:
-    """Call when the conditions are gathered."""
-    for column in columns:
-        work.marked[column] = False
