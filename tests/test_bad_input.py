@@ -103,3 +103,12 @@ def test_arguments_may_come_from_numpy_and_pandas():
         for options, names in ((scalars, pd.Index(["rad", "temp"])), (plain, ["rad", "temp"]))
     )
     assert given.attrs == expected.attrs
+
+
+def test_decimal_commas_in_a_table_of_sites_are_named():
+    days = pd.date_range("2000", periods=60, freq="MS")
+    index = pd.MultiIndex.from_product([["x", "y"], days], names=["site", "time"])
+    table = pd.DataFrame(np.random.default_rng(0).random((120, 3)), index, ["a", "b", "c"])
+    table["c"] = table["c"].map(lambda value: f"{value:.3f}".replace(".", ","))
+    with pytest.raises(TypeError, match="'c' holds text"):
+        xcausal.pcmci(table, "a")

@@ -9,12 +9,13 @@ import dask
 import pytest
 import xarray as xr
 
+import xcausal
 from tests.test_engine import GLOBE
 from xcausal.engine import blocks, graph, store
 from xcausal.kernels.flags import Status
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
-BLOCKS = 6
+BLOCKS, ROOT = 6, Path(__file__).parents[1]
 
 # Saves a run, and dies without warning at the n-th write to a store or scratch file.
 KILLED_JOB = """
@@ -102,7 +103,7 @@ def test_a_killed_job_resumes_in_another_process(chunks, victim, last, expected,
     source, target = tmp_path / "in.zarr", tmp_path / "maps.zarr"
     GLOBE.chunk(chunks).to_zarr(source)
     job = [sys.executable, "-c", KILLED_JOB, source, target, victim, str(last)]
-    assert subprocess.run(job, cwd=Path(__file__).parents[1]).returncode == -signal.SIGKILL
+    assert subprocess.run(job, cwd=ROOT).returncode == -signal.SIGKILL
 
     missing = BLOCKS
     if target.exists():
@@ -134,13 +135,43 @@ def test_another_run_is_refused_unless_overwritten(name, expected, monkeypatch, 
     assert others[0].causal.save(path, overwrite=True).sizes["lag"] == 3
 
 
-def test_input_rewritten_in_place_is_other_input(tmp_path):
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda ds: ds.causal.pcmci("ndvi"),
+        lambda ds: (2 * ds.isel(lon=slice(9))).drop_encoding().causal.pcmci("ndvi"),
+        lambda ds: GLOBE.chunk(lat=3).causal.pcmci("ndvi", where=ds.rad > 1),
+    ],
+    ids=["as opened", "converted", "as a mask"],
+)
+def test_input_rewritten_in_place_is_other_input(run, tmp_path):
     source, path = tmp_path / "in.zarr", tmp_path / "maps.zarr"
     GLOBE.chunk(lat=3).to_zarr(source)
-    xr.open_zarr(source).causal.pcmci("ndvi").causal.save(path)
+    for _ in range(2):
+        run(xr.open_zarr(source)).causal.save(path)
     (GLOBE[["rad"]].isel(lat=slice(9, 12)) ** 2).to_zarr(source, region="auto")
     with pytest.raises(FileExistsError, match="other input"):
-        xr.open_zarr(source).causal.pcmci("ndvi").causal.save(path)
+        run(xr.open_zarr(source)).causal.save(path)
+
+
+def test_a_file_opened_without_chunks_is_known_in_another_process(runs, tmp_path):
+    source, path = tmp_path / "in.nc", tmp_path / "maps.zarr"
+    GLOBE.to_netcdf(source)
+    job = "import sys, tests.test_save as tests; tests.save_combined(*sys.argv[1:])"
+    subprocess.run([sys.executable, "-c", job, source, path], cwd=ROOT, check=True)
+    save_combined(source, path)
+    assert not runs
+    with pytest.raises(FileExistsError, match="other input"):
+        save_combined(source, path, row=1)
+    (GLOBE + 1).to_netcdf(source)
+    with pytest.raises(FileExistsError, match="other input"):
+        save_combined(source, path)
+
+
+def save_combined(source, path, row=0):
+    with xr.open_dataset(source) as ds:
+        part = ds.isel(lat=[9 + row, 12]).assign_coords(lat=[10.0, 20.0])
+        xcausal.combine(part[["ndvi"]], part[["rad"]]).causal.ccf("ndvi").causal.save(path)
 
 
 def test_a_saved_result_can_replace_itself(expected, tmp_path):

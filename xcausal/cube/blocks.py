@@ -1,8 +1,12 @@
 """Reading arrays block by block, and applying a function to the blocks."""
 
 import functools
+import hashlib
+import io
 import math
+import pickle
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +31,25 @@ def file_chunks(variable: xr.Variable) -> dict[Hashable, int]:
     return {dim: int(np.max(size)) for dim, size in stored.items() if dim in variable.dims}
 
 
+def in_chunks(variable: xr.Variable, chunks: Mapping[Any, Any]) -> xr.Variable:
+    """The variable in dask. xarray would name a file anew each time, so no job could resume."""
+    source = Path(str(variable.encoding.get("source")))
+    if in_memory(variable) or not source.is_file():
+        return variable.chunk(chunks)
+    recipe = io.BytesIO()
+    _WithoutIds(recipe).dump((str(source), source.stat().st_mtime_ns, variable._data, chunks))
+    return variable.chunk(chunks, name=f"read-{hashlib.sha256(recipe.getvalue()).hexdigest()}")
+
+
+class _WithoutIds(pickle.Pickler):
+    """Leaves out the random names of open files and locks."""
+
+    def persistent_id(self, part: Any) -> Any:
+        if isinstance(part, xr.backends.CachingFileManager):
+            return repr((part._args, part._kwargs))
+        return "lock" if hasattr(part, "locked") else None
+
+
 def lazy_values(
     array: xr.DataArray, missing_values: MissingValues, along: Hashable = None
 ) -> xr.Variable:
@@ -42,7 +65,7 @@ def lazy_values(
         for dim in sorted(variable.dims, key=lambda dim: dim == along)[::-1]:
             room = max(READ_SIZE // max(math.prod(chunks.values()), 1), 1)
             chunks[dim] = min(chunks[dim] * room, variable.sizes[dim])
-        variable = variable.chunk(chunks)
+        variable = in_chunks(variable, chunks)
     masked = mask_fills(variable, missing_values)
     spent = ("_FillValue", "missing_value")
     attrs = {key: value for key, value in array.attrs.items() if key not in spent}

@@ -36,7 +36,6 @@ class Cube:
     records: int
     coords: xr.Dataset  # of the cells
     grid_mapping: str | None
-    sources: list[str]  # the files behind the data, where known
     # Further values of each cell, such as its graph. They lie along a dimension that has the name
     # of time, since like time it is never split, but any length.
     cell_inputs: tuple[xr.Variable, ...] = ()
@@ -95,7 +94,6 @@ def build_cube(
 
     grid_mapping = _grid_mapping(ds, variables)
     labels = {} if mask is None else {d: mask[d].variable for d in label_dims if d in mask.coords}
-    files = [ds.encoding.get("source"), *(v.encoding.get("source") for v in variables)]
     return Cube(
         network=network,
         variables=variables,
@@ -110,7 +108,6 @@ def build_cube(
         records=records,
         coords=_cell_coords(ds, sizes, grid_mapping, labels),
         grid_mapping=grid_mapping,
-        sources=sorted({file for file in files if isinstance(file, str)}),
     )
 
 

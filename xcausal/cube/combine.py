@@ -89,8 +89,6 @@ def combine(
     # Time first: its coverage is judged cell by cell, and it leaves less to regrid.
     time = match_times(products, freq, aggregates, min_coverage)
     coords |= match_grids(products, grid)
-    for product in products:
-        product.note_source()
     series = {name: values for product in products for name, values in product.series.items()}
     scalars = {n: c for n, c in _agreed_scalars(products).items() if n not in series}
     return xr.Dataset(series, {**scalars, "time": time, **coords})

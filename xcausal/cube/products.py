@@ -36,13 +36,6 @@ class Product:
             for name, values in self.series.items()
         }
 
-    def note_source(self) -> None:
-        """Name the file behind each series, by which ``save`` sees that a store was rewritten."""
-        for name, values in self.series.items():
-            own = self.source.variables[name].encoding
-            if path := own.get("source", self.source.encoding.get("source")):
-                values.encoding = {"source": path}
-
     def __str__(self) -> str:
         return listing(self.series, 3)
 

@@ -19,6 +19,7 @@ Array = TypeVar("Array", xr.DataArray, xr.Variable)
 # Fills that archives use without declaring them. The last is NetCDF's default for floats.
 CUSTOMARY_FILLS = (-9999.0, -999.0, -999.9, 1e20, 9.969209968386869e36)
 _INTEGER_FILLS = {np.dtype("int16"): -32767.0, np.dtype("int32"): -2147483647.0}
+_WORDS_READ = 100_000  # of a variable of text, to see whether it spells numbers
 _FLAG_NAME = re.compile(r"(^|_)qc$", re.IGNORECASE)
 _BOUNDS_NAME = re.compile(r"_(bnds|bounds)$")
 _DATE_PART = re.compile(
@@ -160,8 +161,8 @@ def _refuse_numbers_as_text(ds: xr.Dataset, dim: Hashable) -> None:
     """A units row or a decimal comma must not make a driver drop out unnoticed."""
     for name in _candidates(ds, dim):
         variable = ds.variables[name]
-        if variable.dtype.kind in "OUT" and variable.ndim == 1 and variable.chunks is None:
-            words = pd.Series(variable.values).dropna().astype(str)
+        if variable.dtype.kind in "OUT" and variable.chunks is None:
+            words = pd.Series(variable.values.ravel()).dropna()[:_WORDS_READ].astype(str)
             numbers = words.str.fullmatch(r"\s*[-+−]?\d[\d ]*([.,]\d+)*(e[-+]?\d+)?\s*", case=False)
             if numbers.mean() > 0.5 and words.nunique() > 2:
                 raise _text_error(name, variable)
@@ -169,8 +170,8 @@ def _refuse_numbers_as_text(ds: xr.Dataset, dim: Hashable) -> None:
 
 def _text_error(name: str, variable: xr.Variable) -> TypeError:
     example = ""
-    if variable.ndim == 1 and variable.chunks is None:
-        words = pd.Series(variable.values).dropna()
+    if variable.chunks is None:
+        words = pd.Series(variable.values.ravel()).dropna()[:_WORDS_READ]
         unread = words[pd.to_numeric(words, errors="coerce").isna()]
         example = f" such as {str(unread.iloc[0])!r}" if unread.size else ""
     return TypeError(

@@ -72,7 +72,7 @@ def estimate(result: xr.Dataset) -> Estimate:
     if not plans:
         raise ValueError(
             "This result is computed already. To know the cost first, run the method on "
-            "dask-backed input, such as ds.chunk() or xarray.open_zarr(...)."
+            "dask-backed input, such as xarray.open_dataset(path, chunks={})."
         )
     runs = _needed_blocks(result, plans)
     samples = [_time_sample(*run) for run in runs]

@@ -13,7 +13,7 @@ from dask.base import normalize_token, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
-from xcausal.cube.blocks import file_chunks
+from xcausal.cube.blocks import file_chunks, in_chunks
 from xcausal.engine.blocks import MAX_BLOCK_BYTES, Chunks, cells_per_block, plan_chunks
 from xcausal.engine.job import Job, run_block
 from xcausal.kernels.cycles import Calendar
@@ -33,7 +33,6 @@ class Plan:
     dims: tuple[Hashable, ...]  # the cells', the pooled one, time
     chunks: Chunks  # of the blocks, along the cells' dimensions
     inputs: Sequence[xr.Variable]  # dask-backed, as stored
-    sources: Sequence[str]
     name: str
 
     def block_chunks(self, variable: xr.Variable) -> Chunks:
@@ -107,9 +106,7 @@ class _Opaque:
         return _Opaque, (self.value,)
 
 
-def make_plan(
-    job: Job, dims: Sequence[Hashable], inputs: Sequence[xr.Variable], sources: Sequence[str]
-) -> Plan:
+def make_plan(job: Job, dims: Sequence[Hashable], inputs: Sequence[xr.Variable]) -> Plan:
     """Plan the blocks of some variables, which may be dask-backed, on disk or in memory."""
     sizes = {dim: size for variable in inputs for dim, size in variable.sizes.items()}
     cells = {dim: sizes[dim] for dim in dims[:-2]}
@@ -121,7 +118,7 @@ def make_plan(
     of_cells = dict(zip(cells, chunks, strict=True))
     lazy = [_chunked(variable, of_cells, dims[-1]) for variable in inputs]
     token = tokenize(job, chunks, [(variable.dims, variable.data.name) for variable in lazy])
-    return Plan(job, tuple(dims), chunks, lazy, sources, f"xcausal-{token}")
+    return Plan(job, tuple(dims), chunks, lazy, f"xcausal-{token}")
 
 
 def find_plans(graph: Any) -> list[Plan]:
@@ -187,7 +184,7 @@ def _chunked(
             previous_chunks=tuple(stored.get(dim, size) for dim, size in variable.sizes.items()),
         )
     if not variable.chunks:
-        return variable.to_base_variable().chunk(dict(zip(variable.dims, chunks, strict=True)))
+        return in_chunks(variable.to_base_variable(), dict(zip(variable.dims, chunks, strict=True)))
     name = f"read-{tokenize(variable.data.name, chunks)}"
     return variable.copy(data=da.from_array(on_disk, chunks, name=name, meta=variable.data._meta))
 

@@ -41,11 +41,11 @@ def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:
 
     arrays: Mapping[str, Any]
     if any(variable.chunks for variable in inputs):
-        arrays = make_plan(job, dims, inputs, cube.sources).outputs()
+        arrays = make_plan(job, dims, inputs).outputs()
     else:
         _check_fits_in_memory(job, math.prod(cube.cell_sizes.values()))
         if sum(variable.nbytes for variable in inputs if not in_memory(variable)) > _LOAD_BYTES:
-            arrays = _run_from_disk(make_plan(job, dims, inputs, cube.sources), label)
+            arrays = _run_from_disk(make_plan(job, dims, inputs), label)
         else:
             arrays = _run_in_memory(job, dims, inputs, label)
     return {
@@ -61,8 +61,8 @@ def _check_fits_in_memory(job: Job, cells: int) -> None:
     if size > limit:
         raise ValueError(
             f"The result would take {size / 1e9:,.1f} GB for {cells:,} cells; the limit is half of "
-            f"this machine's memory, {limit / 1e9:.1f} GB. Name a target, lower tau_max, or run on "
-            "ds.chunk() and write the result with res.causal.save(path)."
+            f"this machine's memory, {limit / 1e9:.1f} GB. Name a target, lower tau_max, or open "
+            "the data with chunks={} and write the result with res.causal.save(path)."
         )
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import zarr
 from dask.base import tokenize
 
 from xcausal.arguments import listing
-from xcausal.engine.graph import find_plans
+from xcausal.engine.sources import last_change
 from xcausal.engine.store import RUN_GROUP, pending_cells, write_store
 from xcausal.results.schema import parameters
 from xcausal.results.threshold import threshold
@@ -58,7 +57,8 @@ def save(
     if target.exists() and saved != fingerprint and not overwrite:
         raise FileExistsError(
             f"{target} holds a result of other input or parameters. "
-            "Choose another path, or pass overwrite=True to replace it."
+            "Choose another path, or pass overwrite=True to replace it. A NetCDF file is known "
+            "again only if opened with chunks={}, not if chunked afterwards."
         )
     target.parent.mkdir(parents=True, exist_ok=True)
     folder = target.parent if scratch is None else Path(scratch).expanduser()
@@ -121,9 +121,6 @@ def _spans_all_cells(result: xr.Dataset) -> bool:
 
 def _fingerprint(result: xr.Dataset) -> str:
     """Changes with the input, the parameters and the blocks, but not with the process."""
-    sources = {source for plan in find_plans(result.__dask_graph__()) for source in plan.sources}
-    # dask names a store by its folder's date, which a rewritten chunk leaves as it was.
-    changed = max((date for source in sources for date in _change_dates(Path(source))), default=0)
     contents = {
         str(name): (
             v.dims,
@@ -131,12 +128,7 @@ def _fingerprint(result: xr.Dataset) -> str:
         )
         for name, v in result.variables.items()
     }
-    return tokenize(contents, result.attrs, changed)
-
-
-def _change_dates(source: Path) -> Iterator[int]:
-    for folder, _, files in os.walk(source):
-        yield from (Path(folder, name).stat().st_mtime_ns for name in files)
+    return tokenize(contents, result.attrs, last_change(result.__dask_graph__()))
 
 
 def _saved_fingerprint(path: Path) -> str | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xcausal.arguments import check_count
+from xcausal.arguments import check_count, check_flag
 from xcausal.cube.build import Cube
 from xcausal.cube.cycles import Anomalies, build_calendar
 from xcausal.engine.batches import Batch, stored_precision
@@ -18,7 +18,7 @@ from xcausal.kernels.surrogates import NO_CUT, Exchanges, Surrogates, choose_cut
 from xcausal.kernels.tally import Tally, new_tally
 from xcausal.knowledge import check_knowledge
 from xcausal.methods.exchanges import Rhythm, draw_exchanges
-from xcausal.results.significance import check_flag, check_resolution
+from xcausal.results.significance import check_resolution
 
 # Matches that end a test. With 500 surrogates, p-values under 0.04 then rest on all of them.
 PATIENCE = 20
