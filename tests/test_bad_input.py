@@ -86,7 +86,7 @@ def test_too_many_lagged_series_are_refused_with_the_estimate():
 def test_a_result_too_large_for_memory_is_refused_with_the_estimate():
     nothing = np.broadcast_to(np.float32(0), (60, 10**5, 10**5))
     ds = xr.Dataset(dict.fromkeys("ab", (("time", "y", "x"), nothing)), {"time": DS.time})
-    with pytest.raises(ValueError, match=r"would take [\d,.]+ GB.*ds.chunk"):
+    with pytest.raises(ValueError, match=r"would take [\d,.]+ GB.*chunks=\{\}"):
         ds.causal.pcmci()
 
 
