@@ -1,6 +1,7 @@
 """Level and power of the default surrogate tests, as the manual's table. Takes some minutes."""
 
 import numpy as np
+import xarray as xr
 
 from ci.benchmarks.measuring import print_table
 from tests.models import painted, with_gaps
@@ -19,10 +20,19 @@ UNLINKED = {
 }
 
 
+def painted_shares(ds: xr.Dataset) -> list[str]:
+    return [f"{max(painted(method(ds, 'd')).values()):.1%}" for method in (transfer_entropy, ccm)]
+
+
 def level_row(name: str) -> list[str]:
     ds = UNLINKED[name](np.random.default_rng(2027), UNLINKED_CELLS)
-    shares = (max(painted(method(ds, "d")).values()) for method in (transfer_entropy, ccm))
-    return [f"Unlinked: {name}", *(f"{share:.1%}" for share in shares)]
+    return [f"Unlinked: {name}", *painted_shares(ds)]
+
+
+def smoothed_row(name: str) -> list[str]:
+    rng = np.random.default_rng(2027)
+    whole = CASES[name](rng, UNLINKED_CELLS)[0]
+    return [name, *painted_shares(whole), *painted_shares(with_gaps(rng, whole, 0.2))]
 
 
 def power_row(record: str, cause: str) -> list[str]:
@@ -36,3 +46,5 @@ if __name__ == "__main__":
     header = ["Cells painted", "`transfer_entropy`", "`ccm`"]
     print_table(header, map(level_row, UNLINKED))
     print_table(header, (power_row(record, k) for record in ("monthly", "daily") for k in "ab"))
+    smoothed = sorted(name for name in CASES if name.startswith("smoothed"))
+    print_table([*header, *(f"{h}, 20% gaps" for h in header[1:])], map(smoothed_row, smoothed))

@@ -93,7 +93,7 @@ def sources(exchanges, cut, number, valid):
 
 
 def with_memory(exchanges, cut, number, values):
-    """One surrogate of anomalies, with its gaps bridged and its joins mended."""
+    """One surrogate of anomalies, with its gaps bridged, joins mended and variance restored."""
     steps, block = np.arange(len(values)), exchanges.block[cut]
     taken = sources(exchanges, cut, number, ~np.isnan(values))
     origin = steps + exchanges.shift[number // LANES, block[steps], number % LANES]
@@ -112,7 +112,8 @@ def with_memory(exchanges, cut, number, values):
     before, carried = np.r_[memory * expected[0], expected], np.zeros(len(steps))
     for t in steps[1:]:
         carried[t] = memory * (carried[t - 1] + expected[origin[t - 1]] - before[origin[t]])
-    return expected[origin] + spread[origin] * values[taken] + carried
+    mended = expected[origin] + spread[origin] * values[taken] + carried
+    return mended * np.linalg.norm(values[known]) / np.linalg.norm(mended[known[steps]])
 
 
 def sequential_pvalue(observed, surrogates, patience):

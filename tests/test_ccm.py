@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests import nonlinear_reference as reference
-from tests.models import dataset, red_noise, with_gaps
+from tests.models import dataset, painted, red_noise, with_gaps
+from tests.null_cases import CASES
 from tests.surrogate_cases import awkward_pairs, climate
 from xcausal.kernels.random import new_stream, restart, shuffle
 from xcausal.methods.anomalies import anomalies
@@ -103,6 +104,15 @@ def test_persistent_series_hold_the_level_across_gaps_and_short_blocks(years, ga
     ds = with_gaps(rng, dataset({k: red_noise(rng, 12 * years, 1500, 0.9) for k in "ad"}), gaps)
     pvalue = ccm(ds, "d", embedding_dim=3, surrogates=99).pair_pvalue.loc["a"]
     assert 0.015 <= (pvalue <= 0.05).sum() / pvalue.count() <= most
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("name", ["smoothed, Gaussian filter", "smoothed, running mean"])
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_smoothed_series_with_a_season_hold_the_level(name, gaps):
+    rng = np.random.default_rng(10)
+    ds = with_gaps(rng, CASES[name](rng, 1000)[0], gaps)
+    assert 0.015 <= painted(ccm(ds, "d", ["a"], surrogates=99))["maps"] <= 0.065
 
 
 def test_the_dimension_is_the_one_that_forecasts_best():

@@ -15,7 +15,13 @@ from tests.models import dataset, painted, red_noise, system, with_gaps
 from tests.null_cases import CASES
 from tests.surrogate_cases import RECORDS, climate
 from xcausal.kernels.flags import Status
-from xcausal.kernels.surrogates import NO_CUT, draw_round, load_cause, new_surrogates
+from xcausal.kernels.surrogates import (
+    NO_CUT,
+    draw_round,
+    load_cause,
+    new_surrogates,
+    restore_variance,
+)
 from xcausal.methods.ccm import ccm
 from xcausal.methods.exchanges import Rhythm, draw_exchanges
 from xcausal.methods.transfer_entropy import transfer_entropy
@@ -73,6 +79,19 @@ def test_surrogates_keep_trend_and_memory():
     np.testing.assert_allclose(np.sort(rest[:, 0]), np.sort(noise), atol=1e-12)
     memory = [np.corrcoef(x[1:], x[:-1])[0, 1] for x in (noise, *rest.T)]
     assert abs(np.mean(memory[1:]) - memory[0]) < 0.03
+
+
+def test_each_pooled_record_gets_its_own_variance_back():
+    rng = np.random.default_rng(2)
+    moving = rng.standard_normal((3, 71)) * [[1], [5], [0]]
+    moving[rng.random(moving.shape) < 0.1] = np.nan
+    values = moving + np.arange(71)
+    work = new_surrogates(draw_exchanges(Rhythm(71, None, 1), False, 32, 0), 71, 3)
+    draw_round(work, load_cause(work, values.ravel(), moving.ravel(), 1.0), 0)
+    expected, staying = work.drawn.copy(), work.staying.reshape(-1, 1)
+    work.drawn[:] = staying + (expected - staying) * rng.uniform(0.5, 2, 32)
+    restore_variance(work)
+    np.testing.assert_allclose(work.drawn, expected, atol=1e-12)
 
 
 @given(st.integers(1, 1500), st.sampled_from([None, 4, 12, 52.18, 365.25]), st.integers(0, 99))

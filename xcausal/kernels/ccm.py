@@ -25,6 +25,7 @@ from xcausal.kernels.surrogates import (
     draw_round,
     load_cause,
     mend_joins,
+    restore_variance,
 )
 from xcausal.kernels.tally import Tally, count_round, needs_lag, open_tests, record_tests
 from xcausal.kernels.workspaces import workspace
@@ -114,6 +115,7 @@ def _run_surrogates(work: CrossMap, cut: int, dimensions: int, tau_min: int) -> 
     for number in range(len(work.surrogates.exchanges.shift)):
         draw_round(work.surrogates, cut, number)
         mend_joins(work.surrogates, cut, number, memory)
+        restore_variance(work.surrogates)
         for k in range(len(work.table)):
             if needs_lag(tally, 0, k):
                 table, points = table_of(work.embedding, work.table[k]), tally.samples[0, k]

@@ -46,6 +46,8 @@ class Surrogates(NamedTuple):
     filled: Ints  # [block] its values
     drawn: Floats  # [pooled step, lane]
     carried: Floats  # [lane] what is left of the jumps between blocks
+    squares: Floats  # [lane] summed over a drawn record's moving part
+    gain: Floats  # [lane] what brings that sum back to the cause's
 
 
 def new_surrogates(exchanges: Exchanges, length: int, records: int) -> Surrogates:
@@ -59,6 +61,8 @@ def new_surrogates(exchanges: Exchanges, length: int, records: int) -> Surrogate
         filled=np.zeros(len(exchanges.group), np.int64),
         drawn=np.zeros((records * length, LANES)),
         carried=np.zeros(LANES),
+        squares=np.zeros(LANES),
+        gain=np.zeros(LANES),
     )
 
 
@@ -205,6 +209,33 @@ def mend_joins(surrogates: Surrogates, cut: int, number: int, memory: float) -> 
                 # Left to fade, it would reach the slow arithmetic of denormal numbers.
                 carried[lane] = memory * carried[lane] if abs(carried[lane]) > 1e-12 else 0.0
                 out[lane] += carried[lane]
+
+
+@routine
+def restore_variance(surrogates: Surrogates) -> None:
+    """Scale the moving part of each drawn record to the cause's own sum of squares.
+
+    Mending adds to it where memory fades faster than an autoregression's, as after smoothing. The
+    cycle would then be a smaller share of a surrogate than of the cause, and give it less skill.
+    """
+    records, length = surrogates.staying.shape
+    squares, gain = surrogates.squares, surrogates.gain
+    for record in range(records):
+        moving, own = surrogates.moving[record], 0.0
+        for lane in range(LANES):
+            squares[lane] = 0.0
+        for t in range(length):
+            if not math.isnan(moving[t]):
+                out, staying = surrogates.drawn[record * length + t], surrogates.staying[record, t]
+                own += moving[t] * moving[t]
+                for lane in range(LANES):
+                    squares[lane] += (out[lane] - staying) ** 2
+        for lane in range(LANES):
+            gain[lane] = math.sqrt(own / squares[lane]) if squares[lane] > 0 else 1.0
+        for t in range(length):
+            out, staying = surrogates.drawn[record * length + t], surrogates.staying[record, t]
+            for lane in range(LANES):
+                out[lane] = staying + gain[lane] * (out[lane] - staying)
 
 
 @inlined
