@@ -15,6 +15,7 @@ from tests import reference
 from tests.models import dataset, red_noise, with_gaps
 from tests.null_cases import CASES
 from xcausal.cube.build import build_cube
+from xcausal.kernels import deseason
 from xcausal.kernels import lanes as vector
 from xcausal.kernels.products import (
     add_matrix_product,
@@ -38,6 +39,8 @@ def every_operation(values, singles, word, out, single_out):
     vector.store(out, (5, 0), vector.lanes(singles[0], singles[1], singles[2], singles[3]))
     eight = vector.load(singles, 1)
     eight -= 0.5 * vector.spread(singles[0])
+    u, v = vector.load(singles, 0), vector.load(singles, 1)
+    vector.store(out, (6, 0), vector.totals(u, v, u * v, v * v))
     vector.prefetch(singles, 100)
     vector.store(single_out, 0, eight * vector.total(eight * eight))
 
@@ -51,10 +54,11 @@ def test_compiled_lanes_equal_the_plain_ones(seed):
     values, singles = rng.standard_normal((2, 5)), rng.standard_normal(9).astype(np.float32)
     values[0, rng.integers(5)] = np.nan
     word = rng.integers(1, 2**64, dtype=np.uint64)
-    plain, compiled = ((np.zeros((6, 4)), np.zeros(8, np.float32)) for _ in range(2))
+    plain, compiled = ((np.zeros((7, 4)), np.zeros(8, np.float32)) for _ in range(2))
     every_operation(values, singles, word, *plain)
     compiled_operations(values, singles, word, *compiled)
-    np.testing.assert_allclose(compiled[0], plain[0], rtol=1e-12, atol=1e-14)
+    np.testing.assert_allclose(compiled[0][:6], plain[0][:6], rtol=1e-12, atol=1e-14)
+    np.testing.assert_allclose(compiled[0][6], plain[0][6], atol=1e-5)
     np.testing.assert_allclose(compiled[1], plain[1], rtol=1e-5)
 
 
@@ -135,6 +139,24 @@ def test_long_lags_masks_and_smoothing_equal_the_slow_reference(freq, steps, gap
     )
     np.testing.assert_allclose(ours.strength, strength, atol=1e-6)
     np.testing.assert_allclose(ours.pvalue, pvalue, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("freq", "steps", "tau_max"), [("MS", 408, 3), ("MS", 130, 14), ("D", 1100, 5), ("8D", 200, 3)]
+)
+@pytest.mark.parametrize("members", [1, 3])
+def test_the_ends_of_a_record_tell_what_all_its_steps_do(
+    freq, steps, tau_max, members, monkeypatch
+):
+    rng = np.random.default_rng(4)
+    ds = dataset({name: red_noise(rng, steps, members, 0.95) for name in "abc"}, freq)
+    ds["c"] = ds.c.where(ds.time.dt.month > 3, 0)  # a frozen season
+    made, new_ends = [], deseason.new_ends
+    monkeypatch.setattr(deseason, "new_ends", lambda *a: made.append(new_ends(*a)) or made[-1])
+    short = ds.causal.pcmci(tau_max=tau_max, pool="cell")
+    assert len(made[0].weights)
+    monkeypatch.setattr(deseason, "new_ends", lambda *a: new_ends(*a[:2], floor_share=np.inf))
+    xr.testing.assert_allclose(short, ds.causal.pcmci(tau_max=tau_max, pool="cell"), atol=1e-6)
 
 
 def test_single_precision_judges_lone_showers_as_the_slow_reference_does(monkeypatch):
