@@ -144,13 +144,14 @@ def test_long_lags_masks_and_smoothing_equal_the_slow_reference(freq, steps, gap
 @pytest.mark.parametrize(
     ("freq", "steps", "tau_max"), [("MS", 408, 3), ("MS", 130, 14), ("D", 1100, 5), ("8D", 200, 3)]
 )
-@pytest.mark.parametrize("members", [1, 3])
+@pytest.mark.parametrize(("members", "frozen"), [(1, False), (3, False), (1, True)])
 def test_the_ends_of_a_record_tell_what_all_its_steps_do(
-    freq, steps, tau_max, members, monkeypatch
+    freq, steps, tau_max, members, frozen, monkeypatch
 ):
     rng = np.random.default_rng(4)
     ds = dataset({name: red_noise(rng, steps, members, 0.95) for name in "abc"}, freq)
-    ds["c"] = ds.c.where(ds.time.dt.month > 3, 0)  # a frozen season
+    if frozen:
+        ds["c"] = ds.c.where(ds.time.dt.month > 3, 0)
     made, new_ends = [], deseason.new_ends
     monkeypatch.setattr(deseason, "new_ends", lambda *a: made.append(new_ends(*a)) or made[-1])
     short = ds.causal.pcmci(tau_max=tau_max, pool="cell")

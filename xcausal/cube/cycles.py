@@ -85,10 +85,7 @@ def build_calendar(axis: TimeAxis, dates: Dates | None, options: Anomalies | Non
     basis = np.ascontiguousarray(functions.T)
     # einsum keeps clear of BLAS, whose idle threads would spin beside the kernels.
     products = np.einsum("it,jt->ij", basis, basis) if basis.size < 1e6 else basis @ basis.T
-    period, periodic = _repetition(basis, per_year)
-    return Calendar(
-        basis, products, _shift(basis), season, phase, period, periodic, orthogonal=True
-    )
+    return Calendar(basis, products, _shift(basis), season, phase, *_repetition(basis, per_year))
 
 
 def _shift(basis: NDArray) -> NDArray:

@@ -36,7 +36,6 @@ class Calendar(NamedTuple):
     phase: Ints  # [step] position in the year, shared only by steps a whole year apart
     period: int  # steps after which the first functions repeat
     periodic: int  # how many functions do
-    orthogonal: bool  # the series are just what their fit has left, and so orthogonal to the basis
 
 
 @workspace

@@ -5,15 +5,18 @@ are zero there. So a column's products with the basis over the rows are the oppo
 the other steps: the few before the rows, and as many after the record.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, as_written, inlined
+from xcausal.kernels.compiling import Floats, Ints, as_written, inlined
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import Lagged, Shape, has_gaps, row_count
-from xcausal.kernels.products import add_matrix_product, clear_rows, new_matrix
+from xcausal.kernels.products import add_matrix_product, add_products, clear_rows, new_matrix
 from xcausal.kernels.workspaces import workspace
+
+# A standardised series has a product near one with the probe, unless it is orthogonal.
+_ROUNDING = 1e-8
 
 
 @workspace
@@ -23,32 +26,54 @@ class Ends(NamedTuple):
     weights: Floats  # [level, end step] no levels where the ends do not tell
     values: Floats  # [end step, column] zero where the column leaves the record
     loadings: Floats  # [level, column] coordinates of the explained part
+    probe: Floats  # [step] an irregular mix of all functions, of length one
+    probe_start: Ints  # [1]
+    probed: Floats  # [1, variable] products with it
 
 
 def new_ends(shape: Shape, calendar: Calendar, floor_share: float) -> Ends:
-    """They tell only if every function keeps ``floor_share`` of its own over the rows."""
-    weights: Any = np.empty((0, 2 * shape.depth))
-    if calendar.orthogonal and len(calendar.shift) and shape.depth:
-        before, after = calendar.basis[:, : shape.depth], [calendar.basis[:, -1]]
-        for _ in range(shape.depth):
-            after.append(after[-1] @ calendar.shift)
-        products = calendar.products - before @ before.T
-        sizes = np.sqrt(np.maximum(products.diagonal(), 1.0))[:, None]
-        shares, directions = np.linalg.eigh(products / sizes / sizes.T)
-        if shares[0] > floor_share:
-            ends = np.column_stack([before, *after[1:]]) / sizes
-            weights = np.linalg.qr((directions / np.sqrt(shares)).T @ ends, mode="r")
+    weights = _weights(calendar, shape.depth, floor_share)
+    mix = np.sin(1.0 + np.arange(len(calendar.basis)) ** 2)
+    probe = np.tile(np.einsum("i,it->t", mix, calendar.basis), shape.records)
     return Ends(
-        weights=np.ascontiguousarray(weights),
-        values=new_matrix(2 * shape.depth * bool(len(weights)), shape.columns),
+        weights=weights,
+        values=new_matrix(weights.shape[1], shape.columns),
         loadings=new_matrix(len(weights), shape.columns),
+        probe=probe / (np.sqrt(np.sum(probe**2)) or 1.0),
+        probe_start=np.zeros(1, np.int64),
+        probed=new_matrix(1, shape.variables),
     )
+
+
+def _weights(calendar: Calendar, depth: int, floor_share: float) -> Floats:
+    """Empty unless every function keeps ``floor_share`` of its own over the rows."""
+    if not len(calendar.shift) or not depth:
+        return np.empty((0, 0))
+    before, after = calendar.basis[:, :depth], [calendar.basis[:, -1]]
+    for _ in range(depth):
+        after.append(after[-1] @ calendar.shift)
+    products = calendar.products - before @ before.T
+    sizes = np.sqrt(np.maximum(products.diagonal(), 1.0))[:, None]
+    shares, directions = np.linalg.eigh(products / sizes / sizes.T)
+    if shares[0] <= floor_share:
+        return np.empty((0, 0))
+    ends = np.column_stack([before, *after[1:]]) / sizes
+    return np.ascontiguousarray(np.linalg.qr((directions / np.sqrt(shares)).T @ ends, mode="r"))
 
 
 @inlined
 def ends_tell(work: Ends, cell: Lagged) -> bool:
-    most_rows = (cell.shape.length - cell.shape.depth) * cell.shape.records
-    return len(work.weights) > 0 and row_count(cell) == most_rows and not has_gaps(cell)
+    """Not with a mask or gaps, nor for series that are not just what their fit left, like ranks."""
+    shape = cell.shape
+    unmasked = row_count(cell) == (shape.length - shape.depth) * shape.records
+    if len(work.weights) == 0 or has_gaps(cell) or not unmasked:
+        return False
+    clear_rows(work.probed, shape.variables)
+    starts, largest = cell.starts[: shape.variables], 0.0
+    add_products(work.probed, 0, work.probe, work.probe_start, cell.values, starts, len(work.probe))
+    for product in work.probed[0, : shape.variables]:
+        largest = max(largest, abs(product))
+    return largest < _ROUNDING
 
 
 @as_written

@@ -67,4 +67,4 @@ def _calendar_at(calendar: Calendar, steps: Ints) -> Calendar:
     basis = calendar.basis.take(steps, axis=1)
     products = np.einsum("it,jt->ij", basis, basis)
     season, phase = calendar.season[steps], calendar.phase[steps]
-    return Calendar(basis, products, products[:0], season, phase, len(steps), 0, orthogonal=False)
+    return Calendar(basis, products, products[:0], season, phase, len(steps), 0)

@@ -67,8 +67,7 @@ class Dependence:
         if callable(self.test):
             return new_own_test(shape, self.test)
         if self.is_linear:
-            orthogonal = calendar.orthogonal and self.test != "rank"
-            return new_parcorr(shape, calendar._replace(orthogonal=orthogonal), self.robust)
+            return new_parcorr(shape, calendar, self.robust)
         return cmi_knn.new_cmi_knn(shape, self.permutations, self.seed)
 
 
