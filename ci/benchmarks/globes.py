@@ -87,6 +87,12 @@ def measure(source: Path, target: Path, cluster: bool) -> list[str]:
     return [duration(reading), duration(cpu), f"{cpu / reading:.1f}", duration(wall), memory]
 
 
+def loading(source: Path) -> str:
+    """Reading as a user does it, into one Dataset. Left out where memory may not hold that."""
+    small = xr.open_zarr(source).nbytes < 2e9
+    return duration(cpu_seconds(lambda: xr.open_zarr(source).load())) if small else ""
+
+
 def peak() -> str:
     """Linux's own count: getrusage would include the peak of the parent process."""
     kilobytes = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
@@ -103,15 +109,17 @@ def rows(cases):
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "in.zarr")
             in_new_process(write_globe, source, round(180 / size), by_month)
+            loaded = in_new_process(loading, source)
             for name in schedulers:
                 figures = in_new_process(
                     measure, source, Path(folder, f"{name}.zarr"), name == "cluster"
                 )
-                yield [f"{size}°", "by month" if by_month else "in tiles", name, *figures]
+                yield [f"{size}°", "by month" if by_month else "in tiles", name, *figures, loaded]
 
 
 def run() -> None:
     header = ["Grid", "Chunks", "Scheduler", "Reading", "Run", "Ratio", "Wall time", "Peak memory"]
+    header.append("Loading")
     one, both = ["default"], ["default", "cluster"]
     cases = [(0.5, False, one), (0.5, True, one), (0.8, True, both), (0.25, True, both)]
     print_table(header, rows(cases))
