@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-import xcausal  # noqa: F401
+import xcausal
 from tests.models import dataset, green_season, random_system
 
 
@@ -16,11 +16,11 @@ class Call(NamedTuple):
 
 
 def _of(method: str, **options) -> Callable[..., xr.Dataset]:
-    return lambda ds, tau_max=3: getattr(ds.causal, method)("a0", tau_max=tau_max, **options)
+    return lambda ds, tau_max=3: getattr(xcausal, method)(ds, "a0", tau_max=tau_max, **options)
 
 
 def _effects(ds: xr.Dataset, tau_max: int = 3) -> xr.Dataset:
-    return ds.causal.effects(ds.causal.pcmci(tau_min=1, tau_max=tau_max), bootstrap=200)
+    return xcausal.effects(ds, xcausal.pcmci(ds, tau_min=1, tau_max=tau_max), bootstrap=200)
 
 
 CALLS = {

@@ -13,7 +13,7 @@ from xcausal.kernels.compiling import Ints
 from xcausal.results.schema import Output
 
 # A batch's series stay in the processor's cache, and its work dwarfs the Python around it.
-_BATCH_BYTES = 4 * 2**20
+_BATCH_BYTES = 8 * 2**20
 _BATCH_SECONDS = 0.25
 
 

@@ -118,6 +118,7 @@ def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
         return int(count), origin, 0.0
     scale = 1.0 / spread(unit)
     for t in range(0, whole, LANES):
+        prefetch(values, len(values) + t)  # the next series to come usually lies there
         scaled = (load(values, t) - mean) * scale
         store(out, t, where(scaled == scaled, scaled, 0.0))
     for t in range(whole, len(values)):
