@@ -5,7 +5,7 @@ from scipy import stats
 
 from tests.models import red_noise
 from xcausal.kernels.random import new_stream, random_share, restart, shuffle
-from xcausal.kernels.ranks import rank_series
+from xcausal.kernels.ranks import rank_rows, sort_steps
 from xcausal.kernels.resampling import block_length
 
 
@@ -13,8 +13,10 @@ from xcausal.kernels.resampling import block_length
 def test_ranks_equal_scipys(values):
     values = np.array(values)
     ranks, (order, spare) = values.copy(), np.zeros((2, len(values)), int)
-    assert rank_series(ranks, ranks, order, spare) == np.isfinite(values).sum()
+    (count,) = rank_rows(ranks[None])
     np.testing.assert_array_equal(ranks, stats.rankdata(values, nan_policy="omit"))
+    assert sort_steps(values, order, spare) == count == np.isfinite(values).sum()
+    np.testing.assert_array_equal(order[:count], values.argsort(kind="stable")[:count])
 
 
 def test_streams_are_uniform_and_unrelated_across_seeds():

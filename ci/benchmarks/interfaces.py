@@ -27,7 +27,7 @@ def measure(call: Call, folder: Path) -> list[str]:
     ds.to_netcdf(folder / "in.nc")
     ds.chunk(cell=cells // 8).to_zarr(folder / "in.zarr")
     series = ds.isel(cell=0)
-    call.run(series)  # loads the kernels
+    call.run(ds.isel(cell=slice(20)))  # loads the kernels
 
     def from_netcdf() -> None:
         with xr.open_dataset(folder / "in.nc") as stored:
@@ -42,7 +42,7 @@ def measure(call: Call, folder: Path) -> list[str]:
     seconds = [cpu_seconds(job, 1) for job in jobs]
     workers = {"n_workers": 2, "threads_per_worker": 1}
     with Client(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as client:
-        client.run(call.run, ds.isel(cell=slice(2)))
+        client.run(call.run, ds.isel(cell=slice(20)))
         seconds.append(cluster_seconds(client, lambda: from_zarr("cluster.zarr")))
     return [duration(one), f"{cells:,}", *(duration(each / cells) for each in seconds)]
 

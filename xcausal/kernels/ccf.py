@@ -11,7 +11,6 @@ from xcausal.kernels.dependence import Outcome
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links, is_wanted, record
 from xcausal.kernels.memory import extend_memory, shared_memory, slow_share
-from xcausal.kernels.ranks import rank_series
 from xcausal.kernels.series import standardise
 from xcausal.kernels.student import MIN_DOF, correlation_pvalue
 from xcausal.kernels.uneven_noise import Pair, deflate, new_pair, uneven_noise
@@ -75,13 +74,6 @@ def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf
         new_rank=np.zeros(2 * shape.steps + 1),
         pair=new_pair(shape, calendar),
     )
-
-
-@kernel
-def rank_rows(series: Floats, order: Ints, spare: Ints) -> None:
-    """Replace each row by its ranks."""
-    for values in series:
-        rank_series(values, values, order, spare)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Ranks of a series, without allocating. Ties share their mean rank, and NaN stays NaN."""
+"""Sorting within a kernel, and ranks. Ties share their mean rank, and NaN stays NaN."""
 
 import numpy as np
 
@@ -43,27 +43,25 @@ def _merge(values: Floats, source: Ints, target: Ints, first: int, middle: int, 
         target[k] = source[k]
 
 
-@routine
-def rank_series(values: Floats, out: Floats, order: Ints, spare: Ints) -> int:
-    """Write ranks from 1 to ``out``, which may be ``values`` itself, and count the valid steps."""
-    count = sort_steps(values, order, spare)
-    for t in range(len(values)):
-        out[t] = values[t]
-    first = 0
-    while first < count:
-        stop = first + 1
-        while stop < count and out[order[stop]] == out[order[first]]:
-            stop += 1
-        for k in range(first, stop):
-            out[order[k]] = 0.5 * (first + stop + 1)
-        first = stop
-    return count
+def rank_rows(series: Floats) -> Ints:
+    """Replace each row by its ranks from 1, and return how many values each has."""
+    counts = np.empty(len(series), np.int64)
+    # NumPy sorts with vector instructions, but not where it meets NaN.
+    _write_ranks(series, np.fmin(series, np.inf).argsort(axis=1), counts)
+    return counts
 
 
 @kernel
-def rank_shares(series: Floats, order: Ints, spare: Ints) -> None:
-    """Replace each series by its ranks over one more than their number."""
-    for values in series:
-        scale = 1.0 / (rank_series(values, values, order, spare) + 1)
-        for t in range(len(values)):
-            values[t] *= scale
+def _write_ranks(series: Floats, orders: Ints, counts: Ints) -> None:
+    for row in range(len(series)):
+        values, order, first, count = series[row], orders[row], 0, 0
+        for value in values:
+            count += not np.isnan(value)
+        while first < count:
+            stop = first + 1
+            while stop < count and values[order[stop]] == values[order[first]]:
+                stop += 1
+            for k in range(first, stop):
+                values[order[k]] = 0.5 * (first + stop + 1)
+            first = stop
+        counts[row] = count

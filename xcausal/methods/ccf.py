@@ -15,10 +15,11 @@ from xcausal.cube.tables import Data
 from xcausal.cube.variables import MissingValues, Names
 from xcausal.engine.batches import Batch
 from xcausal.kernels.anomalies import new_anomaly_work, remove_cycles
-from xcausal.kernels.ccf import ccf_cells, new_ccf, rank_rows
+from xcausal.kernels.ccf import ccf_cells, new_ccf
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links
+from xcausal.kernels.ranks import rank_rows
 from xcausal.knowledge import check_knowledge
 from xcausal.methods.dependence import Significance
 from xcausal.methods.links import Extras, cell_shape, link_result
@@ -136,13 +137,12 @@ class _Correlations:
         shape, calendar = self.shape, self.calendar
         has_cycles = len(calendar.basis) > 0
         work = new_ccf(shape, calendar, self.robust, rerank=self.ranked and not has_cycles)
-        order, spare = np.zeros((2, shape.steps), np.int64)
         cycles = new_anomaly_work(calendar)
 
         def correlate(batch: Batch, links: Links) -> None:
             series = batch.series
             if self.ranked:
-                rank_rows(series.reshape(-1, shape.steps), order, spare)
+                rank_rows(series.reshape(-1, shape.steps))
                 if has_cycles:
                     # Skewed anomalies have a seasonal median, which their ranks turn into a cycle.
                     precision = float(np.finfo(float).eps)

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-import numpy as np
 from scipy.special import ndtri
 
 from xcausal.arguments import check_choice, check_count
@@ -14,7 +13,7 @@ from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.own_test import TestFunction, new_own_test
 from xcausal.kernels.parcorr import new_parcorr
-from xcausal.kernels.ranks import rank_shares
+from xcausal.kernels.ranks import rank_rows
 
 TestName = Literal["parcorr", "rank", "cmi_knn"]
 Significance = Literal["robust", "analytic"]
@@ -59,9 +58,9 @@ class Dependence:
     def transform(self, series: Floats, length: int) -> None:
         """Turn a batch's series, record by record, into what the test compares."""
         if self.test == "rank":
-            order, spare = np.zeros((2, length), np.int64)
-            rank_shares(series.reshape(-1, length), order, spare)
-            ndtri(series, out=series)
+            rows = series.reshape(-1, length)
+            rows /= rank_rows(rows)[:, None] + 1
+            ndtri(rows, out=rows)
 
     def new_state(self, shape: Shape, calendar: Calendar) -> Any:
         if callable(self.test):
