@@ -19,7 +19,7 @@ from xcausal.kernels.lagged import (
     row_span,
     run_count,
 )
-from xcausal.kernels.lanes import LANES, lanes, load, spread, store, where
+from xcausal.kernels.lanes import LANES, lanes, load, round_up, spread, store, where
 from xcausal.kernels.lockstep import Lockstep, entry
 from xcausal.kernels.products import (
     GATHERED_STEPS,
@@ -127,6 +127,7 @@ def _sum_over_rows(cross: CrossProducts) -> None:
                 store(sums, j, load(sums, j) + sign * load(cross.gathered.sums, j))
 
     first, stop = row_span(cell)
+    first, stop = first & -LANES, round_up(stop, LANES)  # whole, aligned lanes; the mask trims them
     starts = cross.starts[:columns]
     for column in range(columns):
         starts[column] = cell.starts[column] + first

@@ -36,7 +36,7 @@ class Selection(NamedTuple):
     parents: Columns  # [effect, k] columns, strongest first
     parent_count: Ints  # [effect]
     place: Ints  # [effect, column] among the parents; past the last for other columns
-    outcomes: Floats  # [effect, column, 4] each candidate's last test
+    outcomes: Floats  # [effect, column, 4] each candidate's last test, where that is reported
     trials: Columns  # [level, k] the parents found at each level
     trial_count: Ints  # [level]
     strength: Floats  # [k] each candidate's smallest so far
@@ -113,13 +113,14 @@ def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: C
         if prior[column] != Prior.FORBIDDEN.value:
             candidates[count], strength[count] = column, np.inf
             count += 1
-    q, questions = 0, work.questions
+    q, questions, reported = 0, work.questions, np.isnan(level.chi_squared)
     while q < count and q <= work.max_conditions:
         asked = 0
         for k in range(count):
             if prior[candidates[k]] != Prior.REQUIRED.value:
+                terms = questions.terms[np.uint64(asked)]
                 for other in range(q):
-                    questions.terms[asked, other] = candidates[np.uint64(other + (other >= k))]
+                    terms[other] = candidates[np.uint64(other + (other >= k))]
                 ask(questions, asked, q, candidates[k], effect)
                 asked += 1
         screen(test, questions, asked, level)
@@ -127,7 +128,8 @@ def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: C
         for k in range(count):
             if prior[candidates[k]] != Prior.REQUIRED.value:
                 outcome = answer(questions, asked)
-                keep_outcome(work.outcomes[effect, candidates[k]], outcome)
+                if reported:
+                    keep_outcome(work.outcomes[effect, candidates[k]], outcome)
                 weakest = min(strength[k], abs(outcome.strength))
                 strength[k] = weakest if outcome.pvalue <= level.alpha else _DROPPED
                 asked += 1
@@ -139,18 +141,18 @@ def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: C
 @inlined
 def _rank_survivors(candidates: Columns, strength: Floats, count: int) -> int:
     """Drop the independent, and sort the rest strongest first; they are nearly in order."""
-    kept = 0
+    kept, one = np.uint64(0), np.uint64(1)
     for k in range(count):
         column, value = candidates[k], strength[k]
         if value == _DROPPED:
             continue
         place = kept
-        while place > 0 and strength[place - 1] < value:
-            candidates[place], strength[place] = candidates[place - 1], strength[place - 1]
-            place -= 1
+        while place > 0 and strength[place - one] < value:
+            candidates[place], strength[place] = candidates[place - one], strength[place - one]
+            place -= one
         candidates[place], strength[place] = column, value
-        kept += 1
-    return kept
+        kept += one
+    return np.int64(kept)
 
 
 @inlined
@@ -186,8 +188,9 @@ def _recall(test: Any, work: Selection, effect: int, count: int) -> int:
         asked = 0
         for column in range(len(work.parents), len(prior)):
             if prior[column] != Prior.FORBIDDEN.value and work.place[effect, column] >= count:
+                terms = questions.terms[np.uint64(asked)]
                 for k in range(count):
-                    questions.terms[asked, k] = parents[k]
+                    terms[k] = parents[k]
                 ask(questions, asked, count, column, effect)
                 asked += 1
         screen(test, questions, asked, work.recall_level)
