@@ -50,8 +50,9 @@ class BatchReader:
 
     def __init__(self, layout: Layout, cells: int) -> None:
         self._layout = layout
-        # Absent steps are never written, so they stay NaN.
-        self._buffer = np.full((len(layout.names) * cells * layout.records, layout.length), np.nan)
+        self._buffer = np.empty((len(layout.names) * cells * layout.records, layout.length))
+        if len(layout.slots) < layout.length:
+            self._buffer[:] = np.nan  # absent steps are never written, so they stay so
         self._where = np.ones((cells * layout.records, layout.length))
         self._work = new_anomaly_work(layout.calendar)
 

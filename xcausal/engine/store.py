@@ -80,7 +80,9 @@ def _create(result: xr.Dataset, by_block: list[Hashable], path: Path, fingerprin
                 "compressors": _COMPRESSOR,
                 "fill_value": variable.dtype.type(blank),
             }
-            variable.data = da.empty(variable.shape, chunks=-1, dtype=variable.dtype)
+            variable.data = da.empty(
+                variable.shape, chunks=-1, dtype=variable.dtype, name=str(name)
+            )
         else:
             variable.load()
     draft = path.with_name(f".{path.name}.new")

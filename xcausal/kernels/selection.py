@@ -152,7 +152,7 @@ def _rank_survivors(candidates: Columns, strength: Floats, count: int) -> int:
             place -= one
         candidates[place], strength[place] = column, value
         kept += one
-    return np.int64(kept)
+    return np.int64(kept).item()
 
 
 @inlined
