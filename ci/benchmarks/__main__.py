@@ -1,7 +1,7 @@
 """Run the benchmarks named on the command line, or all: ``python -m ci.benchmarks searches``."""
 
-import importlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,5 +15,7 @@ if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SUITES):
         sys.exit(f"Unknown: {', '.join(unknown)}. Choose among {', '.join(SUITES)}.")
     for name in sys.argv[1:] or SUITES:
-        print(f"## {name}\n")
-        importlib.import_module(f"ci.benchmarks.{name}").run()
+        print(f"## {name}\n", flush=True)
+        # Each in a new process: a dask cluster leaves settings behind that slow allocation.
+        suite = f"from ci.benchmarks.{name} import run; run()"
+        subprocess.run([sys.executable, "-c", suite], check=True)
