@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import dask
+import netCDF4
 import pytest
 import xarray as xr
 
@@ -166,6 +167,13 @@ def test_a_file_opened_without_chunks_is_known_in_another_process(runs, tmp_path
     (GLOBE + 1).to_netcdf(source)
     with pytest.raises(FileExistsError, match="other input"):
         save_combined(source, path)
+
+
+def test_a_file_that_is_only_an_open_handle_is_still_read(tmp_path):
+    GLOBE.to_netcdf(tmp_path / "in.nc")
+    with netCDF4.Dataset(tmp_path / "in.nc") as file:
+        ds = xr.open_dataset(xr.backends.NetCDF4DataStore(file))
+        xr.testing.assert_equal(xcausal.combine(ds).ndvi, xcausal.combine(GLOBE).ndvi)
 
 
 def save_combined(source, path, row=0):

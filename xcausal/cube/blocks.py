@@ -33,11 +33,14 @@ def file_chunks(variable: xr.Variable) -> dict[Hashable, int]:
 
 def in_chunks(variable: xr.Variable, chunks: Mapping[Any, Any]) -> xr.Variable:
     """The variable in dask. xarray would name a file anew each time, so no job could resume."""
-    source = Path(str(variable.encoding.get("source")))
-    if in_memory(variable) or not source.is_file():
+    if in_memory(variable):
         return variable.chunk(chunks)
     recipe = io.BytesIO()
-    _WithoutIds(recipe).dump((str(source), source.stat().st_mtime_ns, variable._data, chunks))
+    try:
+        source = variable.encoding["source"]
+        _WithoutIds(recipe).dump((source, Path(source).stat().st_mtime_ns, variable._data, chunks))
+    except (KeyError, OSError, TypeError, NotImplementedError):  # no file, or only an open handle
+        return variable.chunk(chunks)
     return variable.chunk(chunks, name=f"read-{hashlib.sha256(recipe.getvalue()).hexdigest()}")
 
 
