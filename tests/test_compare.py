@@ -12,7 +12,8 @@ from xcausal.methods.ccf import ccf
 from xcausal.methods.granger import granger
 from xcausal.methods.rank_drivers import rank_drivers
 from xcausal.plot import Plots
-from xcausal.results.compare import NO_MAJORITY, agreement, compare, split_methods
+from xcausal.results.agreement import NO_MAJORITY, agreement
+from xcausal.results.compare import compare, split_methods
 from xcausal.results.export import to_dataframe
 from xcausal.results.summary import summary
 from xcausal.results.threshold import threshold

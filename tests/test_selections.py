@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 import xcausal
+from xcausal.plot.names import heading
 
 GLOBE = xcausal.synthetic.vegetation(6, years=20)
 
@@ -69,3 +70,34 @@ def test_saving_again_while_the_file_is_open(result, tmp_path):
 def test_the_cost_of_one_series_can_be_estimated():
     estimate = GLOBE.sel(lat=57, lon=45).chunk().causal.pcmci("ndvi").causal.estimate()
     assert (estimate.cells, estimate.share_with_data) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("lags", "words"), [(1, "lag 1"), ([1, 2, 3], "lags 1 to 3"), ([0, 1, 3], "lags 0, 1 and 3")]
+)
+def test_selected_lags_are_counted_and_named(result, lags, words):
+    both = xcausal.compare(pcmci=result, ccf=GLOBE.causal.ccf("ndvi", ["rad", "temp"]))
+    part = both.sel(lag=lags)
+    xr.testing.assert_identical(part.causal.agreement(), part.causal.threshold().causal.agreement())
+    assert not part.causal.agreement().equals(both.causal.agreement())
+    assert heading(part) == heading(result.sel(lag=lags)) == words
+    assert result.sel(lag=lags).causal.summary().settings.endswith(f"we report {words} only.")
+
+
+def test_an_untested_driver_is_not_taken_for_an_unlinked_one():
+    site = GLOBE.sel(lat=57, lon=45)
+    result = site.assign(snow=0 * site.temp).causal.pcmci("ndvi")
+    assert result.causal.summary().caveat.endswith("tested cells: snow in 1.")
+    labels = [text.get_text() for text in result.causal.plot.graph().axes[0].texts]
+    assert [label for label in labels if "untested" in label] == ["snow\n(untested)"]
+
+
+def test_the_summary_allows_that_a_mask_left_no_data():
+    untested = GLOBE.causal.pcmci("ndvi", where=GLOBE.temp > 25).causal.summary().untested
+    assert "no data, or masked out" in untested.reason.tolist()
+
+
+def test_a_refusal_to_save_names_the_changed_setting(result, tmp_path):
+    result.causal.save(tmp_path / "maps.zarr")
+    with pytest.raises(FileExistsError, match="differs in 'alpha'\\."):
+        result.causal.threshold(alpha=0.01).causal.save(tmp_path / "maps.zarr")

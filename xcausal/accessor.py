@@ -20,7 +20,7 @@ from xcausal.methods.pcmciplus import pcmciplus
 from xcausal.methods.rank_drivers import rank_drivers
 from xcausal.methods.transfer_entropy import transfer_entropy
 from xcausal.plot import Plots
-from xcausal.results.compare import agreement
+from xcausal.results.agreement import agreement
 from xcausal.results.export import to_dataframe, to_networkx, to_tigramite
 from xcausal.results.summary import summary
 from xcausal.results.threshold import threshold

@@ -1,5 +1,6 @@
 """Saving a result: in bounded memory, resumably, and never over what is not a result."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -53,12 +54,12 @@ def save(
     _check_savable(result, path)
     target = Path(path).expanduser().resolve()
     fingerprint = _fingerprint(result)
-    saved = _saved_fingerprint(target) if target.exists() else None
+    saved, settings = _saved_run(target) if target.exists() else (None, {})
     if target.exists() and saved != fingerprint and not overwrite:
         raise FileExistsError(
             f"{target} holds a result of other input or parameters. "
-            "Choose another path, or pass overwrite=True to replace it. A NetCDF file is known "
-            "again only if opened with chunks={}, not if chunked afterwards."
+            f"{_difference(settings, parameters(result))} "
+            "Choose another path, or pass overwrite=True to replace it."
         )
     target.parent.mkdir(parents=True, exist_ok=True)
     folder = target.parent if scratch is None else Path(scratch).expanduser()
@@ -131,8 +132,17 @@ def _fingerprint(result: xr.Dataset) -> str:
     return tokenize(contents, result.attrs, last_change(result.__dask_graph__()))
 
 
-def _saved_fingerprint(path: Path) -> str | None:
-    """Of the result at a path; None if something else wrote it. Refuses what is no result."""
+def _difference(saved: dict[str, Any], new: dict[str, Any]) -> str:
+    if changed := [name for name in saved | new if saved.get(name) != new.get(name)]:
+        return f"It differs in {listing(changed)}."
+    return (
+        "Its settings are the same, so the data or the cells differ, or a NetCDF file was chunked "
+        "after opening: open it with chunks={} to resume."
+    )
+
+
+def _saved_run(path: Path) -> tuple[str | None, dict[str, Any]]:
+    """A result's fingerprint, unless something else wrote it, and settings. Refuses the rest."""
     fingerprint, attrs = None, {}
     try:
         if path.is_dir():
@@ -150,7 +160,8 @@ def _saved_fingerprint(path: Path) -> str | None:
             f"{path} exists and is not an xcausal result, so it is never replaced. "
             "Choose another path."
         )
-    return None if fingerprint is None else str(fingerprint)
+    settings = json.loads(str(attrs.get("parameters", "{}")))
+    return None if fingerprint is None else str(fingerprint), settings
 
 
 def _sibling(target: Path, use: str) -> Path:

@@ -13,7 +13,7 @@ from xcausal.plot import style
 from xcausal.plot.atlas import category_map
 from xcausal.plot.maps import one_effect
 from xcausal.plot.panels import Facets
-from xcausal.results.compare import NO_MAJORITY, agreement
+from xcausal.results.agreement import NO_MAJORITY, agreement
 from xcausal.results.schema import parameters
 
 _SPLIT_COLOUR = "#4b2e83"
@@ -29,6 +29,7 @@ def agreement_map(
     # The best outcome among the methods, since the codes rise from "ok" to "pending".
     status = comparison["status"].min("method")
     cells = status.to_dataset().assign_attrs(comparison.attrs)
+    cells = cells.assign_coords({"lag": comparison["lag"]} if "lag" in comparison.coords else {})
     if cause is None:
         codes, categories = _consensus(counts, parameters(comparison)["causes"], effect, methods)
         return category_map(cells, codes, categories, f"dominant driver of {effect}", facets, ax)

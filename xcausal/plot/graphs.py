@@ -89,6 +89,8 @@ def process_graph(
     figure, axes = open_panels(layout, (width, height), margin, ax, heading(result, facets.dims))
     for panel, part, edges, count, owner in zip(axes, parts, panels, analysed, owners, strict=True):
         coloured, arrows, scale = dict(nodes), [], scales[owner]
+        for name in _untested(part) if count else ():
+            coloured[name] = nodes[name]._replace(label=f"{nodes[name].label}\n(untested)")
         for edge in edges:
             if edge.cause == edge.effect:
                 coloured[edge.cause] = nodes[edge.cause]._replace(colour=_colour(edge, scale))
@@ -116,6 +118,13 @@ def process_graph(
         style.add_colour_bar(scale, owned, label, shrink=shrink, pad=0.03, location=side)
     style.add_legend(figure if ax is None else ax, entries or {"": Line2D([], [], ls="")}, note)
     return figure
+
+
+def _untested(links: xr.Dataset) -> list[str]:
+    """The variables without any tested link, which must not look like those without a link."""
+    causes, effects, *_ = (links["link"].values > Link.UNTESTED).nonzero()
+    tested = {*links["cause"].values[causes], *links["effect"].values[effects]}
+    return [name for name in variable_names(links) if name not in tested]
 
 
 def time_series_graph(result: xr.Dataset, vmax: float | None, ax: Axes | None) -> Figure:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from xcausal.coordinates import NAMES
 from xcausal.results import schema
+from xcausal.results.wording import selected_lags
 
 _NO_NAMES = {*schema.LINK_DIMS, "outline"}
 # Dimensions whose numbers identify a place.
@@ -42,6 +43,7 @@ def heading(result: xr.Dataset, shown: Collection[Hashable] = ()) -> str:
         elif (sides := _angle(name)) and value.dtype.kind in "iuf":
             degrees = (value[0] + 180) % 360 - 180
             place.append(f"{abs(degrees):.5g}°{sides[int(degrees < 0)]}")
+    analysis.append(selected_lags(result))
     place.sort(key=lambda text: text[-1] in "EW")
     return ", ".join(filter(None, dict.fromkeys([*(site or place), *analysis])))
 

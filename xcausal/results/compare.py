@@ -1,4 +1,4 @@
-"""Results of several methods on one ``method`` dimension, and where they agree."""
+"""Results of several methods on one ``method`` dimension."""
 
 import json
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,14 +8,12 @@ import numpy as np
 import xarray as xr
 
 from xcausal.arguments import listing
-from xcausal.kernels.flags import NO_DRIVER, Status
+from xcausal.kernels.flags import NO_DRIVER
 from xcausal.results import schema
-from xcausal.results.schema import LINK_DIMS, OUTPUTS, Output, parameters
+from xcausal.results.schema import LINK_DIMS, OUTPUTS, parameters
 from xcausal.results.significance import REVERSE_PVALUE
 
-NO_MAJORITY = -2
 _SHARED = ("dominant_driver", "status")
-_CONSENSUS = Output(("effect",), np.int16, NO_DRIVER, "dominant driver of most methods")
 
 
 def compare(**results: xr.Dataset) -> xr.Dataset:
@@ -118,45 +116,6 @@ def split_methods(comparison: xr.Dataset) -> dict[str, xr.Dataset]:
                 result[variable].attrs["long_name"] = long_name
         results[name] = result.assign_attrs(method=own["method"], parameters=json.dumps(run))
     return results
-
-
-def agreement(comparison: xr.Dataset) -> xr.Dataset:
-    """Count the methods of a comparison that agree, in every cell.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``methods_finding``: how many find each pair significant. ``consensus_driver``: the
-        dominant driver that more than half of the methods name, coded like ``dominant_driver``;
-        "none" if most find none, and "no_majority" otherwise. ``methods_agreeing``: how many give
-        the commonest answer. A method that could not analyse a cell has no vote there, but still
-        counts toward the half.
-    """
-    count = len(split_methods(comparison))
-    if count < 2:
-        raise ValueError("One method is in view. Select several, as in .sel({'method': [...]}).")
-    causes = parameters(comparison)["causes"]
-    analysed = comparison["status"] <= Status.PARTIAL
-    codes = xr.DataArray(np.arange(NO_DRIVER, len(causes)), dims="_code")
-    votes = ((comparison["dominant_driver"] == codes) & analysed).sum("method")
-    most = votes.max("_code")
-    consensus = ((2 * votes > count) * (codes - NO_MAJORITY)).sum("_code") + NO_MAJORITY
-    flags = schema.variable_attrs("dominant_driver", "", causes, _CONSENSUS)
-    flags["flag_values"] = np.append(flags["flag_values"], NO_MAJORITY).astype(np.int16)
-    flags["flag_meanings"] += " no_majority"
-    found = {
-        "consensus_driver": (consensus.where(most > 0, NO_DRIVER), flags),
-        "methods_agreeing": (most, {"long_name": "methods with the commonest dominant driver"}),
-    }
-    if "max_strength" in comparison:
-        finding = comparison["max_strength"].notnull().sum("method")
-        found["methods_finding"] = (finding, {"long_name": "methods that find the pair"})
-    return xr.Dataset(
-        {
-            name: values.astype(np.int16).drop_attrs(deep=False).assign_attrs(attrs)
-            for name, (values, attrs) in found.items()
-        }
-    )
 
 
 def _describe(result: xr.Dataset) -> dict[str, Any]:

@@ -108,7 +108,7 @@ def summary(result: xr.Dataset) -> Summary:
         cells[group] = per_cell(maps[group].variable)
     tested = per_cell(drivers_tested(maps))
 
-    caveat = _caveat(result, cells[tested])
+    caveat = " ".join(filter(None, [_caveat(result, cells[tested]), _untested_drivers(maps)]))
     drivers = _shares(cells[tested], groups, ["driver", "sign", "lag"])
     names = {NO_DRIVER: _NOT_SIGNIFICANT, **dict(enumerate(settings["causes"]))}
     drivers["driver"] = drivers["driver"].map(names)
@@ -118,7 +118,8 @@ def summary(result: xr.Dataset) -> Summary:
     cells.loc[tested, "reason"] = Status.OK
     untested = _shares(cells, groups, ["reason"])
     untested = untested[untested["reason"] != Status.OK].reset_index(drop=True)
-    untested["reason"] = untested["reason"].map(_REASONS)
+    masked = {Status.NO_DATA: "no data, or masked out"} if settings.get("masked") else {}
+    untested["reason"] = untested["reason"].map(_REASONS | masked)
     return Summary(drivers, untested, settings_sentence(result), area is not None, caveat)
 
 
@@ -215,3 +216,14 @@ def _caveat(result: xr.Dataset, cells: pd.DataFrame) -> str:
         f"For {unsure / painted['area'].sum():.0%} of what has a driver, its link is at lag 0 and "
         "has no known direction: the effect may be the cause."
     )
+
+
+def _untested_drivers(maps: xr.Dataset) -> str:
+    """Those that could not compete where others were tested."""
+    if "pair_pvalue" not in maps or "cause" not in maps.dims:
+        return ""
+    lacking = maps["pair_pvalue"].isnull() & (maps["cause"] != maps["effect"])
+    lacking = lacking & drivers_tested(maps) & (maps["status"] == Status.PARTIAL)
+    counts = lacking.sum([dim for dim in lacking.dims if dim != "cause"]).to_series()
+    listed = ", ".join(f"{name} in {count:,}" for name, count in counts.items() if count)
+    return f"Drivers untested in some of the tested cells: {listed}." if listed else ""

@@ -1,7 +1,9 @@
 """A result's settings in words."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from xcausal.results import schema
@@ -33,6 +35,24 @@ def lag_unit(result: xr.Dataset) -> str:
     return f"steps of {step}"
 
 
+def selected_lags(result: xr.Dataset) -> str:
+    """Such as "lags 1 to 3"; empty unless a selection has left some out."""
+    settings = schema.parameters(result)
+    lags = sorted(np.atleast_1d(result["lag"].values).tolist()) if "lag" in result.coords else []
+    if not 0 < len(lags) <= settings.get("tau_max", 0) - settings.get("tau_min", 0):
+        return ""
+    first, *others = lags
+    if not others:
+        return f"lag {first}"
+    unbroken = others[-1] - first == len(others)
+    return f"lags {first} to {others[-1]}" if unbroken else f"lags {_in_a_row(map(str, lags))}"
+
+
+def _in_a_row(words: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(", ".join(words).rsplit(", ", 1))
+
+
 def settings_sentence(result: xr.Dataset) -> str:
     """A sentence for a methods section."""
     if is_comparison(result):
@@ -59,7 +79,7 @@ def settings_sentence(result: xr.Dataset) -> str:
         text += f", and judged significance at the {settings['alpha']:g} level"
         if settings.get("correction") in _CORRECTIONS:
             text += f" {_CORRECTIONS[settings['correction']]}"
-    return f"{text}."
+    return f"{text}; we report {lags} only." if (lags := selected_lags(result)) else f"{text}."
 
 
 def _series_phrase(anomalies: object, time_step: str) -> str:
@@ -74,7 +94,7 @@ def _series_phrase(anomalies: object, time_step: str) -> str:
         "trend": ("the trend", True),
     }
     removed = [part for key, (part, applies) in parts.items() if applies and options.get(key, True)]
-    return f"anomalies (after removing {' and '.join(removed) or 'the mean'})"
+    return f"anomalies (after removing {_in_a_row(removed) or 'the mean'})"
 
 
 def _choices(settings: dict[str, Any]) -> list[str]:
