@@ -36,7 +36,7 @@ class ClusterWithoutSlurm(LocalCluster):
         super().__init__(**IN_PROCESS)
 
     def scale(self, n=None, jobs=None):
-        super().scale(1)
+        super().scale(1 if jobs else n)
 
 
 @pytest.fixture(autouse=True)
