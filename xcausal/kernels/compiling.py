@@ -56,8 +56,12 @@ def routine(function: Function) -> Function:
 
 
 def as_written(function: Function) -> Function:
-    """A routine whose loops are short or work on lanes, so that unrolling would only slow them."""
-    return _register(function, lambda first: function, "optsize")
+    """A routine whose loops are short or work on lanes, so that LLVM should leave them alone.
+
+    ``optsize`` stops unrolling, and ``noimplicitfloat`` vectorising, which with AVX-512 turns even
+    two steps into slow gathers. A caller would inherit that by inlining.
+    """
+    return _register(function, lambda first: function, "optsize", "noimplicitfloat", "noinline")
 
 
 def inlined(function: Function) -> Function:
@@ -87,9 +91,7 @@ class _SourceKeyedCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def _register(
-    function: Function, version_for: Callable[[Any], Any], attribute: str = ""
-) -> Function:
+def _register(function: Function, version_for: Callable[[Any], Any], *attributes: str) -> Function:
     """Let compiled code call a Python function.
 
     numba's ``register_jitable`` does the same, but optimises a callee again within every caller
@@ -99,7 +101,7 @@ def _register(
 
     def translated(args: Any) -> Any:
         plain = tuple(types.unliteral(arg) for arg in args)
-        return _translate(version_for(plain[0]), plain, attribute)
+        return _translate(version_for(plain[0]), plain, attributes)
 
     class Typing(AbstractTemplate):
         key = function
@@ -120,7 +122,7 @@ def _register(
 
 
 @functools.cache
-def _translate(function: Any, args: tuple[Any, ...], attribute: str) -> Any:
+def _translate(function: Any, args: tuple[Any, ...], attributes: tuple[str, ...]) -> Any:
     """A function as LLVM code, to be optimised and assembled only as part of a kernel."""
     target: Any = cpu_target
     flags: Any = compiler.Flags()
@@ -132,7 +134,7 @@ def _translate(function: Any, args: tuple[Any, ...], attribute: str) -> Any:
 
     def add_marked_module(module: Any) -> None:
         for defined in module.functions:
-            if attribute and defined.blocks:
+            for attribute in attributes if defined.blocks else ():
                 defined.attributes.add(attribute)
         add_module(module)
 
