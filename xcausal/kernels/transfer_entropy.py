@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from xcausal.kernels.compiling import Bools, Floats, Ints, Singles, inlined, kernel, routine
+from xcausal.kernels.compiling import (
+    Bools,
+    Floats,
+    Ints,
+    Singles,
+    as_written,
+    inlined,
+    kernel,
+    routine,
+)
 from xcausal.kernels.lagged import Shape
 from xcausal.kernels.links import Links
 from xcausal.kernels.student import MIN_DOF
@@ -247,11 +256,16 @@ def _drain(counts: NDArray, symbols: int, n_log_n: Floats, sign: float, out: Flo
     total = 0
     for symbol in range(symbols):
         total += int(counts[symbol * LANES])
-    for lane in range(len(out)):
-        summed = 0.0
-        for symbol in range(symbols):
-            summed += n_log_n[counts[symbol * LANES + lane]]
-        out[lane] += sign * summed
+    _add_n_log_n(counts, symbols, n_log_n, sign, out)
     for slot in range(symbols * LANES):
         counts[slot] = 0
     return total
+
+
+@as_written
+def _add_n_log_n(counts: NDArray, symbols: int, n_log_n: Floats, sign: float, out: Floats) -> None:
+    for lane in range(len(out)):
+        summed = 0.0
+        for symbol in range(symbols):
+            summed += n_log_n[counts[np.uint64(symbol * LANES + lane)]]
+        out[lane] += sign * summed
