@@ -37,9 +37,8 @@ coverage: $(READY)
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(PARALLEL) -m interpreted --cov --cov-append --cov-report=
 	$(BIN)/coverage report --fail-under=95
 
-# With a cache of its own, since two versions of numba overwrite each other's.
 oldest: $(OLDEST)/ready
-	NUMBA_CACHE_DIR=$(abspath $(OLDEST))/numba $(OLDEST)/bin/pytest $(PARALLEL) -m "not simulation"
+	$(OLDEST)/bin/pytest $(PARALLEL) -m "not simulation"
 
 lint: $(READY)
 	$(BIN)/ruff check .

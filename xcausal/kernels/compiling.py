@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import compiler, types
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
@@ -46,7 +46,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk where that is possible."""
     dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # raised where no folder is writable
-        dispatcher._cache = _SourceKeyedCache(function)
+        dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
@@ -79,16 +79,33 @@ def by_class(function: Callable[..., Any]) -> Any:
     return _register(generic, lambda first: generic.dispatch(first.instance_class), "alwaysinline")
 
 
-class _SourceKeyedCache(FunctionCache):
-    """numba's own key misses edits to a callee in another file."""
-
+class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = _SOURCES
+        self._cache_file = _FilesByKey(self.cache_path, self._impl.filename_base, _SOURCES)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk costs a compile, not the run
             super().save_overload(sig, data)
+
+
+class _FilesByKey(IndexDataCacheFile):
+    """Each version of a kernel in a file named after all that it depends on, with no index.
+
+    numba numbers its files, so processes that compile at once can leave one version's code under
+    another's entry, which gives wrong results. Its own stamp misses edits to other files.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        self._save_data(self._name_of(key), data)
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return self._load_data(self._name_of(key))
+
+    def _name_of(self, key: Any) -> str:
+        digest = hashlib.sha256(repr((key, self._source_stamp, self._version)).encode()).digest()
+        return self._data_name(int.from_bytes(digest[:8]))
 
 
 def _register(function: Function, version_for: Callable[[Any], Any], *attributes: str) -> Function:
