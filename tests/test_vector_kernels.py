@@ -17,13 +17,8 @@ from tests.null_cases import CASES
 from xcausal.cube.build import build_cube
 from xcausal.kernels import deseason
 from xcausal.kernels import lanes as vector
-from xcausal.kernels.products import (
-    add_matrix_product,
-    add_products,
-    add_steps,
-    new_gathered,
-    new_matrix,
-)
+from xcausal.kernels.products import add_matrix_product, add_products, new_matrix
+from xcausal.kernels.scattered import add_steps, new_gathered
 
 seeds = st.integers(0, 2**32 - 1)
 

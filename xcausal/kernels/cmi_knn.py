@@ -15,6 +15,8 @@ from xcausal.kernels.dependence import (
     Level,
     Outcome,
     Questions,
+    Round,
+    ask_round,
     keep_outcome,
     measure,
     prepare,
@@ -24,7 +26,7 @@ from xcausal.kernels.lagged import (
     Lagged,
     Shape,
     drop_gaps,
-    list_usable,
+    list_steps,
     load_cell,
     new_lagged,
     new_step_list,
@@ -101,8 +103,8 @@ def _prepare(test: CmiKnn, series: Floats, index: int, where: Floats) -> None:
 
 
 @screen.register(CmiKnn)
-def _screen(test: CmiKnn, questions: Questions, count: int, level: Level) -> None:
-    _answer(test, questions, count, level.alpha / 10)
+def _screen(test: CmiKnn, questions: Questions, of: Round, level: Level) -> None:
+    _answer(test, questions, ask_round(questions, of), level.alpha / 10)
 
 
 @measure.register(CmiKnn)
@@ -124,7 +126,7 @@ def _permutation_test(test: CmiKnn, terms: Columns, clear: float) -> Outcome:
     """Stops once the p-value is plainly large, or has come down to ``clear``."""
     given = len(terms) - 2
     drop_gaps(test.cell, terms)
-    samples = list_usable(test.cell, test.steps)
+    samples = list_steps(test.cell.usable_bits, test.steps)
     restart(test.stream, test.seed)
     if samples - given - 2 < MIN_DOF or not _load_terms(test, terms, samples):
         return Outcome(np.nan, np.nan, 0, np.nan)

@@ -133,9 +133,24 @@ def _register(function: Function, version_for: Callable[[Any], Any], *attributes
     def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         callee = translated(signature.args)
         context.add_linking_libs([callee.library])
+        _keep_routines_private(context.active_code_library)
         return context.call_internal(builder, callee.fndesc, signature, args)
 
     return function
+
+
+def _keep_routines_private(library: Any) -> None:
+    """Tell LLVM that a kernel's routines have no other callers, so that it may drop the words of
+    their arguments that go unused. An array is seven or more, of which loops need two.
+    """
+
+    def optimise() -> None:
+        for function in library._final_module.functions:
+            if function.linkage.name == "linkonce_odr":
+                function.linkage = "internal"
+        type(library)._optimize_final_module(library)
+
+    vars(library).setdefault("_optimize_final_module", optimise)
 
 
 @functools.cache

@@ -7,31 +7,41 @@ import numpy as np
 from xcausal.kernels.compiling import Bools, Columns, Floats, Ints, as_written, inlined
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.deseason import Deseason, new_deseason, remove_basis, remove_own_basis
+from xcausal.kernels.incomplete import (
+    Incomplete,
+    copy_incomplete,
+    is_copied,
+    new_incomplete,
+    pick_dropped,
+)
 from xcausal.kernels.lagged import (
     Lagged,
     Shape,
     drop_gaps,
     has_gaps,
-    list_usable,
+    list_steps,
     new_lagged,
     new_step_list,
     row_count,
     row_span,
     run_count,
 )
-from xcausal.kernels.lanes import LANES, lanes, load, round_up, spread, store, where
+from xcausal.kernels.lanes import LANES, WIDE, lanes, load, round_up, spread, store, where
 from xcausal.kernels.lockstep import Lockstep, entry
 from xcausal.kernels.products import (
-    GATHERED_STEPS,
-    Gathered,
     add_matrix_product,
     add_products,
-    add_steps,
     clear_rows,
-    gather_steps,
     mask_series,
-    new_gathered,
     new_matrix,
+)
+from xcausal.kernels.scattered import (
+    GATHERED_STEPS,
+    Gathered,
+    add_picks,
+    add_steps,
+    gather_steps,
+    new_gathered,
 )
 from xcausal.kernels.workspaces import workspace
 
@@ -50,6 +60,7 @@ class CrossProducts(NamedTuple):
 
     cell: Lagged
     deseason: Deseason
+    incomplete: Incomplete
     products: Floats  # [column, column]
     sums: Floats  # [column]
     means: Floats  # [column] those removed
@@ -72,6 +83,7 @@ def new_cross_products(shape: Shape, calendar: Calendar) -> CrossProducts:
     return CrossProducts(
         cell=new_lagged(shape),
         deseason=new_deseason(shape, calendar),
+        incomplete=new_incomplete(shape),
         products=new_matrix(columns, columns),
         sums=sums,
         means=means,
@@ -96,6 +108,8 @@ def form_products(cross: CrossProducts) -> None:
     _sum_over_rows(cross)
     for column in range(columns):
         cross.floor[column] = NOISE_SHARE * products[column, column] + _NOISE_PER_ROW * count
+    if has_gaps(cell):
+        copy_incomplete(cross.incomplete, cell)
     if has_basis(cross):
         cross.spent[0] = remove_basis(cross.deseason, cell, products)
     elif not has_gaps(cell):
@@ -127,7 +141,7 @@ def _sum_over_rows(cross: CrossProducts) -> None:
                 store(sums, j, load(sums, j) + sign * load(cross.gathered.sums, j))
 
     first, stop = row_span(cell)
-    first, stop = first & -LANES, round_up(stop, LANES)  # whole, aligned lanes; the mask trims them
+    first, stop = first & -WIDE, round_up(stop, WIDE)  # whole, aligned lanes; the mask trims them
     starts = cross.starts[:columns]
     for column in range(columns):
         starts[column] = cell.starts[column] + first
@@ -202,23 +216,34 @@ def _find_changes(
     cross: CrossProducts, four: Lockstep, lane: int, terms: Columns, deseason: bool
 ) -> None:
     """Take out the rows that a test must drop or, if they are the most, sum up the others."""
-    cell, size = cross.cell, len(terms)
-    changes, starts = cross.changes[lane, :size], cross.starts[:size]
-    steps = cell.dropped[: drop_gaps(cell, terms)]
-    samples, afresh = row_count(cell) - len(steps), 2 * len(steps) > row_count(cell)
-    if afresh:
-        steps = cross.steps[: list_usable(cell, cross.steps)]
-    for k in range(size):
-        starts[k] = cell.starts[terms[k]]
-    sign, shared = (1.0, 0.0) if afresh else (-1.0, 1.0)
+    cell, size, copy = cross.cell, len(terms), cross.incomplete
+    changes, starts, sums = cross.changes[lane, :size], cross.starts[:size], cross.gathered.sums
+    deseason &= has_basis(cross)
+    picks, dropped = pick_dropped(copy, terms)
+    picked = is_copied(copy) and 2 * dropped <= row_count(cell)
     clear_rows(changes, size)
-    add_steps(changes, sign, cell.values, starts, steps, cross.gathered)
-    spent, centred = 1, 1.0
-    if deseason and has_basis(cross):
-        spent = remove_own_basis(cross.deseason, cell, terms, starts, steps, afresh, changes)
-        centred = 0.0
+    if picked:
+        for k in range(size):
+            starts[k] = terms[k] * copy.table.shape[1]
+        for j in range(0, size, LANES):
+            store(sums, j, spread(0.0))
+        add_picks(changes, sums, -1.0, copy.values, starts, picks)
+    sign, shared, spent, centred = -1.0, 1.0, 1, 1.0
+    if deseason or not picked:
+        dropped = drop_gaps(cell, terms)
+        steps, afresh = cell.dropped[:dropped], 2 * dropped > row_count(cell)
+        if afresh:
+            steps, sign, shared = cross.steps[: list_steps(cell.usable_bits, cross.steps)], 1.0, 0.0
+        for k in range(size):
+            starts[k] = cell.starts[terms[k]]
+        if not picked:
+            add_steps(changes, sign, cell.values, starts, steps, cross.gathered)
+        if deseason:
+            spent = remove_own_basis(cross.deseason, cell, terms, starts, steps, afresh, changes)
+            centred = 0.0
+    samples = row_count(cell) - dropped
     for k in range(size):
-        total = shared * cross.sums[terms[k]] + sign * cross.gathered.sums[k]
+        total = shared * cross.sums[terms[k]] + sign * sums[k]
         cross.own_sums[lane, k] = centred * total
     four.samples[lane], four.spent[lane], cross.shared[lane] = samples, spent, shared
 

@@ -6,19 +6,26 @@ from typing import NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Floats, Ints, as_written, inlined, routine
-from xcausal.kernels.lanes import LANES, load, spread, store
+from xcausal.kernels.lanes import (
+    LANES,
+    WIDE,
+    first_lanes,
+    load,
+    load_where,
+    load_wide,
+    spread_wide,
+    store,
+)
 from xcausal.kernels.products import (
     TILE,
-    Gathered,
     add_matrix_product,
     add_products,
-    add_steps,
     clear_rows,
     copy_into,
     copy_rows,
-    new_gathered,
     new_matrix,
 )
+from xcausal.kernels.scattered import Gathered, add_steps, new_gathered
 from xcausal.kernels.workspaces import workspace
 
 GROUP = 16  # series that are projected together
@@ -191,7 +198,7 @@ def _substitute(
 ) -> None:
     """Solve for one row of a triangular system, given those from ``first`` up to ``stop``."""
     weights = triangle[level]
-    for j in range(0, columns, 2 * TILE):
+    for j in range(0, columns, TILE):
         a, b = load(rows, (level, j)), load(rows, (level, j + 4))
         c, d = load(rows, (level, j + 8)), load(rows, (level, j + 12))
         for k in range(first, stop):
@@ -252,17 +259,14 @@ def project(
 
 @inlined
 def _fold(sums: Floats, values: Floats, period: int) -> None:
-    """``sums`` has room for two tiles past the period."""
-    whole = len(values) // period * period if period % (2 * TILE) == 0 else 0
-    for t in range(0, period, 2 * TILE):
-        a = b = c = d = spread(0.0)
+    """``sums`` has room for a tile past the period."""
+    whole = len(values) // period * period if period % TILE == 0 else 0
+    for t in range(0, period, 2 * WIDE):
+        a = b = spread_wide(0.0)
         for at in range(t, whole, period):
-            a, b = a + load(values, at), b + load(values, at + 4)
-            c, d = c + load(values, at + 8), d + load(values, at + 12)
+            a, b = a + load_wide(values, at), b + load_wide(values, at + WIDE)
         store(sums, t, a)
-        store(sums, t + 4, b)
-        store(sums, t + 8, c)
-        store(sums, t + 12, d)
+        store(sums, t + WIDE, b)
     for first in range(whole, len(values), period):
         _add_into(sums, values[first:], min(period, len(values) - first))
 
@@ -286,15 +290,21 @@ def _subtract_functions(
 ) -> None:
     whole = length & -TILE
     add_matrix_product(out, -1.0, weights[:, first:stop], rows[first:stop], whole, False)
-    for k in range(len(out)):
-        for t in range(whole, length):
+    for t in range(whole, length, WIDE):
+        real = first_lanes(length - t)
+        for k in range(len(out)):
+            left = load_wide(out, (k, t))
             for function in range(first, stop):
-                out[k, t] -= weights[k, function] * rows[function, t]
+                left -= weights[k, function] * load_where(rows, (function, t), real, 0.0)
+            store(out, (k, t), left)
 
 
 @inlined
 def _add_into(out: Floats, values: Floats, count: int) -> None:
-    for t in range(0, count & -LANES, LANES):
-        store(out, t, load(out, t) + load(values, t))
-    for t in range(count & -LANES, count):
-        out[t] += values[t]
+    """``out`` has room for wide lanes past the count."""
+    whole = count & -WIDE
+    for t in range(0, whole, WIDE):
+        store(out, t, load_wide(out, t) + load_wide(values, t))
+    if whole < count:
+        last = load_where(values, whole, first_lanes(count - whole), 0.0)
+        store(out, whole, load_wide(out, whole) + last)

@@ -32,6 +32,16 @@ class Outcome(NamedTuple):
     dof: float  # effective degrees of freedom of a correlation; NaN for other statistics
 
 
+class Round(NamedTuple):
+    """Each candidate from ``first`` on against the effect, given the earliest so many others."""
+
+    candidates: Columns
+    first: int
+    given: int
+    effect: int
+    columns: int  # the candidates of every round lie among so many
+
+
 @workspace
 class Questions(NamedTuple):
     """Tests to be made, and then their outcomes."""
@@ -43,7 +53,7 @@ class Questions(NamedTuple):
 
 
 def new_questions(count: int, columns: int) -> Questions:
-    count = round_up(count, LANES)
+    count = round_up(count, LANES) + LANES
     return Questions(
         # Gathering conditions writes a place ahead. An odd width spares cache sets.
         terms=np.zeros((count, columns + 1 | 1), np.uint32),
@@ -59,6 +69,17 @@ def ask(questions: Questions, k: int, given: int, x: int, y: int) -> None:
     terms = questions.terms[np.uint64(k)]
     terms[np.uint64(given)], terms[np.uint64(given + 1)] = x, y
     questions.size[np.uint64(k)], questions.given[np.uint64(k)] = given + 2, given
+
+
+@inlined
+def ask_round(questions: Questions, of: Round) -> int:
+    """List a round's questions, and count them."""
+    for k in range(of.first, len(of.candidates)):
+        terms = questions.terms[np.uint64(k - of.first)]
+        for other in range(of.given):
+            terms[other] = of.candidates[np.uint64(other + (other >= k))]
+        ask(questions, k - of.first, of.given, of.candidates[np.uint64(k)], of.effect)
+    return len(of.candidates) - of.first
 
 
 @inlined
@@ -83,8 +104,8 @@ def prepare(test: Any, series: Floats, index: int, where: Floats) -> None:
 
 
 @by_class
-def screen(test: Any, questions: Questions, count: int, level: Level) -> None:
-    """Answer the first questions with quick tests, for selecting conditions."""
+def screen(test: Any, questions: Questions, of: Round, level: Level) -> None:
+    """Put quick tests of a round, for selecting conditions, in place of the first outcomes."""
     raise NotImplementedError
 
 

@@ -26,17 +26,14 @@ from xcausal.kernels.ends import Ends, ends_tell, new_ends, remove_by_ends
 from xcausal.kernels.lagged import Lagged, Shape, has_gaps, row_count, row_span, run_count
 from xcausal.kernels.lanes import LANES, load, store
 from xcausal.kernels.products import (
-    GATHERED_STEPS,
     TILE,
-    Gathered,
     add_matrix_product,
     clear_rows,
     copy_rows,
-    gather_steps,
     mask_series,
-    new_gathered,
     new_matrix,
 )
+from xcausal.kernels.scattered import GATHERED_STEPS, Gathered, gather_steps, new_gathered
 from xcausal.kernels.workspaces import workspace
 
 # A test keeps only the functions that are worth a degree of freedom on its steps.

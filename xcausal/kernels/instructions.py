@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from xcausal.kernels.compiling import Function
@@ -15,6 +16,9 @@ from xcausal.kernels.compiling import Function
 _INDEX = ir.IntType(32)
 # Products may fuse with sums, which stay in the order written.
 _FLAGS = ("contract", "nsz")
+_TARGET: Any = cpu_target.target_context.codegen()
+# Doubles in the widest register of the processor that numba compiles for, and at least four.
+WIDE = 8 if "+avx512f" in _TARGET.magic_tuple()[2].split(",") else 4
 
 
 class _Vector(types.Type):
@@ -30,8 +34,15 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.count))
 
 
-def _vector_of(number: Any) -> _Vector:
-    return _Vector(types.float32, 8) if number == types.float32 else _Vector(types.float64, 4)
+def _vector_of(number: Any, doubles: int = 4) -> _Vector:
+    """Of the size of so many doubles."""
+    if number == types.float32:
+        return _Vector(types.float32, 2 * doubles)
+    return _Vector(types.float64, doubles)
+
+
+def _first_vector(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, _Vector)), None)
 
 
 _DOUBLES = _vector_of(types.float64)
@@ -58,6 +69,13 @@ class _Call:
     def pick(self, a: Any, b: Any, places: Any) -> Any:
         return self.builder.shuffle_vector(a, b, ir.VectorType(_INDEX, len(places))(list(places)))
 
+    def halved(self, sums: Any, least: int) -> Any:
+        """One half of the lanes added to the other, until so many are left."""
+        while (count := sums.type.count // 2) >= least:
+            halves = (self.pick(sums, sums, range(first, first + count)) for first in (0, count))
+            sums = self.builder.fadd(*halves, flags=_FLAGS)
+        return sums
+
     def address(self) -> Any:
         """Of the item that the first two arguments, an array and an index, name."""
         context, builder, array_type = self.context, self.builder, self.kinds[0]
@@ -69,9 +87,12 @@ class _Call:
         array = context.make_array(array_type)(context, builder, self.args[0])
         return cgutils.get_item_pointer(context, builder, array_type, array, places)
 
-    def lanes_address(self) -> Any:
-        vector = self.context.get_value_type(_vector_of(self.kinds[0].dtype))
-        return self.builder.bitcast(self.address(), vector.as_pointer())
+    def lanes_address(self, kind: _Vector) -> Any:
+        return self.builder.bitcast(self.address(), self.context.get_value_type(kind).as_pointer())
+
+    def bits(self) -> Any:
+        """The first argument, a mask, as an integer."""
+        return self.builder.bitcast(self.args[0], ir.IntType(self.kinds[0].count))
 
     def intrinsic(self, name: str) -> Any:
         vector, kind = self.args[0], self.kinds[0]
@@ -110,19 +131,33 @@ def lanes(call: _Call) -> Any:
     return call.builder.fpext(vector, call.context.get_value_type(_DOUBLES)) if narrow else vector
 
 
-@_returns(_vector_of)
-def spread(call: _Call) -> Any:
+def _spread(call: _Call) -> Any:
     return call.vector(0, call.result)
 
 
-@_returns(lambda array, index: _vector_of(array.dtype))
-def load(call: _Call) -> Any:
-    return call.builder.load(call.lanes_address(), align=4)
+def _load(call: _Call) -> Any:
+    return call.builder.load(call.lanes_address(call.result), align=4)
 
 
-@_returns(lambda array, index, values: types.none if values == _vector_of(array.dtype) else None)
+spread = _returns(lambda number: _vector_of(number))(_spread)
+spread_wide = _returns(lambda number: _vector_of(number, WIDE))(_spread)
+load = _returns(lambda array, index: _vector_of(array.dtype))(_load)
+load_wide = _returns(lambda array, index: _vector_of(array.dtype, WIDE))(_load)
+
+
+@_returns(lambda array, index, mask, otherwise: _vector_of(array.dtype, WIDE))
+def load_where(call: _Call) -> Any:
+    address, otherwise = call.lanes_address(call.result), call.vector(3, call.result)
+    args = [address, _INDEX(4), call.args[2], otherwise]
+    signature = ir.FunctionType(otherwise.type, [arg.type for arg in args])
+    name = f"llvm.masked.load.v{call.result.count}f{call.result.element.bitwidth}.p0"
+    function = cgutils.get_or_insert_function(call.builder.module, signature, name)
+    return call.builder.call(function, args)
+
+
+@_returns(lambda array, index, values: types.none if values.element == array.dtype else None)
 def store(call: _Call) -> Any:
-    call.builder.store(call.args[2], call.lanes_address(), align=4)
+    call.builder.store(call.args[2], call.lanes_address(call.kinds[2]), align=4)
     return call.context.get_dummy_value()
 
 
@@ -136,7 +171,7 @@ def prefetch(call: _Call) -> Any:
     return call.context.get_dummy_value()
 
 
-@_returns(lambda mask, a, b: _vector_of(types.float32 if mask.count == 8 else types.float64))
+@_returns(lambda mask, a, b: _first_vector(a, b) or _Vector(types.float64, mask.count))
 def where(call: _Call) -> Any:
     choices = (call.vector(k, call.result) for k in (1, 2))
     return call.builder.select(call.args[0], *choices)
@@ -144,8 +179,19 @@ def where(call: _Call) -> Any:
 
 @_returns(lambda mask: types.boolean)
 def any_of(call: _Call) -> Any:
-    bits = call.builder.bitcast(call.args[0], ir.IntType(call.kinds[0].count))
+    bits = call.bits()
     return call.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
+@_returns(lambda mask: types.uint64)
+def bits_of(call: _Call) -> Any:
+    return call.builder.zext(call.bits(), ir.IntType(64))
+
+
+@_returns(lambda bits: _Vector(types.boolean, WIDE))
+def mask_of(call: _Call) -> Any:
+    bits = call.builder.trunc(call.args[0], ir.IntType(WIDE))
+    return call.builder.bitcast(bits, call.context.get_value_type(call.result))
 
 
 @_returns(lambda values: values)
@@ -155,27 +201,33 @@ def root(call: _Call) -> Any:
 
 @_returns(lambda values: types.float64)
 def total(call: _Call) -> Any:
-    sums, count = call.args[0], call.kinds[0].count
-    while count := count // 2:
-        halves = (call.pick(sums, sums, range(first, first + count)) for first in (0, count))
-        sums = call.builder.fadd(*halves, flags=_FLAGS)
-    number = call.builder.extract_element(sums, _INDEX(0))
+    number = call.builder.extract_element(call.halved(call.args[0], 1), _INDEX(0))
     return call.context.cast(call.builder, number, call.kinds[0].element, types.float64)
 
 
 @_returns(lambda a, b, c, d: _DOUBLES)
 def totals(call: _Call) -> Any:
-    def add(a: Any, b: Any, *picks: list[int]) -> Any:
-        return call.builder.fadd(*(call.pick(a, b, pick) for pick in picks), flags=_FLAGS)
+    def add(a: Any, b: Any, block: int) -> Any:
+        """Neighbouring lanes' sums; in each block, those of a and then of b."""
+        count = a.type.count
+        evens = [
+            side + first + lane
+            for first in range(0, count, block)
+            for side in (0, count)
+            for lane in range(0, block, 2)
+        ]
+        odds = [lane + 1 for lane in evens]
+        return call.builder.fadd(call.pick(a, b, evens), call.pick(a, b, odds), flags=_FLAGS)
 
     a, b, c, d = call.args
-    if call.kinds[0] != _DOUBLES:
-        pairs = [0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15]
-        halves = add(add(a, b, *pairs), add(c, d, *pairs), *pairs)
-        sums = add(halves, halves, [0, 1, 2, 3], [4, 5, 6, 7])
+    if call.kinds[0].element == types.float32:
+        sums = call.halved(add(add(a, b, 4), add(c, d, 4), 4), 4)
         return call.builder.fpext(sums, call.context.get_value_type(_DOUBLES))
-    pairs = [0, 4, 2, 6], [1, 5, 3, 7]
-    return add(add(a, b, *pairs), add(c, d, *pairs), [0, 1, 4, 5], [2, 3, 6, 7])
+    ab, cd, count = add(a, b, 2), add(c, d, 2), call.kinds[0].count
+    lower = [first + lane for first in range(0, count, 4) for lane in (0, 1, count, count + 1)]
+    upper = [lane + 2 for lane in lower]
+    sums = call.builder.fadd(call.pick(ab, cd, lower), call.pick(ab, cd, upper), flags=_FLAGS)
+    return call.halved(sums, 4)
 
 
 @_returns(lambda word: types.int64)
@@ -192,10 +244,6 @@ def without_lowest_bit(call: _Call) -> Any:
 @_returns(lambda word: types.int64)
 def bit_count(call: _Call) -> Any:
     return call.builder.ctpop(call.args[0])
-
-
-def _first_vector(*kinds: Any) -> Any:
-    return next((kind for kind in kinds if isinstance(kind, _Vector)), None)
 
 
 def _define_binary(name: str, emit: Callable[[Any, Any, Any], Any], compares: bool = False) -> None:

@@ -10,13 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xcausal.kernels.compiling import Columns, Floats, Ints, as_written, inlined, routine
-from xcausal.kernels.lanes import aligned_zeros, bit_count, lowest_bit, round_up, without_lowest_bit
+from xcausal.kernels.lanes import (
+    SINGLE_WIDE,
+    aligned_zeros,
+    bit_count,
+    lowest_bit,
+    round_up,
+    without_lowest_bit,
+)
 from xcausal.kernels.series import standardise
 from xcausal.kernels.workspaces import workspace
 
 Words = NDArray[np.uint64]  # a bit for each step
 
-MARGIN = 32  # steps that may be read before and after a series, as part of a wider stride
+# Steps that may be read before and after a series, as part of a wider stride.
+MARGIN = 4 * SINGLE_WIDE
 _FIRST, _STOP, _ROWS, _RUNS, _GAPS = range(5)
 _WORD, _LISTED, _ONE = 64, 8, np.uint64(1)
 
@@ -194,11 +202,11 @@ def drop_gaps(cell: Lagged, columns: Columns) -> int:
 
 
 @routine
-def list_usable(cell: Lagged, out: Ints) -> int:
-    """Write the usable steps to a `new_step_list`, and count them."""
+def list_steps(bits: Words, out: Ints) -> int:
+    """Write those that are set to a `new_step_list`, and count them."""
     count = 0
-    for word in range(len(cell.usable_bits)):
-        count = _list_bits(cell.usable_bits[word], word, out, count)
+    for word in range(len(bits)):
+        count = _list_bits(bits[word], word, out, count)
     return count
 
 

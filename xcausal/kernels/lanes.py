@@ -1,8 +1,9 @@
 """Several numbers in one register, for the loops that numba cannot vectorise well.
 
-Lanes are four doubles or eight singles. They are values, like floats, and mix with them in
-arithmetic and comparisons. This file says what each operation means, in NumPy, which is what runs
-with the compiler off. `instructions` says how it is compiled.
+Lanes are four doubles or eight singles. Wide lanes, for passes over the record, are twice as many
+where the processor has room for them. They are values, like floats, and mix with them in arithmetic
+and comparisons. This file says what each operation means, in NumPy, which is what runs with the
+compiler off. `instructions` says how it is compiled.
 """
 
 import math
@@ -15,8 +16,10 @@ from xcausal.kernels import instructions
 from xcausal.kernels.compiling import inlined
 
 LANES, SINGLE_LANES = 4, 8
-_BYTES, _CACHE_LINE = 32, 64
+WIDE, SINGLE_WIDE = instructions.WIDE, 2 * instructions.WIDE
+_CACHE_LINE = 64
 
+Index = int | tuple[Any, int]
 Lanes = Any
 Mask = Any  # what comparing lanes gives; it takes & and |
 
@@ -50,33 +53,58 @@ def lanes(a: Any, b: Any, c: Any, d: Any) -> Lanes:
 
 @instructions.spread
 def spread(value: float | np.float32) -> Lanes:
-    """One number in every lane: eight lanes for a single."""
-    count, dtype = (SINGLE_LANES, np.float32) if isinstance(value, np.float32) else (LANES, float)
+    """One number in every lane."""
+    return _filled(value, LANES)
+
+
+@instructions.spread_wide
+def spread_wide(value: float | np.float32) -> Lanes:
+    return _filled(value, WIDE)
+
+
+def _filled(value: float | np.float32, doubles: int) -> Lanes:
+    count, dtype = (2 * doubles, np.float32) if isinstance(value, np.float32) else (doubles, float)
     return np.array([value] * count, dtype).view(_Plain)
 
 
 @instructions.load
-def load(array: NDArray, index: int | tuple[int, int]) -> Lanes:
+def load(array: NDArray, index: Index) -> Lanes:
     """Neighbours along the last axis, which must be contiguous."""
-    return _stretch(array, index).copy().view(_Plain)
+    return _stretch(array, index, 8 * LANES // array.itemsize).copy().view(_Plain)
+
+
+@instructions.load_wide
+def load_wide(array: NDArray, index: Index) -> Lanes:
+    return _stretch(array, index, 8 * WIDE // array.itemsize).copy().view(_Plain)
+
+
+@instructions.load_where
+def load_where(array: NDArray, index: Index, mask: Mask, otherwise: float) -> Lanes:
+    """Wide lanes, of which only those in the mask need lie within the array.
+
+    Some processors are slow at this, so it is for the last lanes of a pass.
+    """
+    values, chosen = spread_wide(otherwise), np.flatnonzero(mask)
+    if chosen.size:
+        values[chosen] = _stretch(array, index, chosen[-1] + 1)[chosen]
+    return values
 
 
 @instructions.store
-def store(array: NDArray, index: int | tuple[int, int], values: Lanes) -> None:
-    _stretch(array, index)[:] = values
+def store(array: NDArray, index: Index, values: Lanes) -> None:
+    _stretch(array, index, len(values))[:] = values
 
 
-def _stretch(array: NDArray, index: int | tuple[int, int]) -> NDArray:
+def _stretch(array: NDArray, index: Index, count: int) -> NDArray:
     if isinstance(index, tuple):
         array, index = array[index[0]], index[1] if index[0] >= 0 else -1
-    stop = index + _BYTES // array.itemsize
-    if index < 0 or stop > len(array):
+    if index < 0 or index + count > len(array):
         raise IndexError("Lanes must lie within their array.")
-    return array[index:stop]
+    return array[index : index + count]
 
 
 @instructions.prefetch
-def prefetch(array: NDArray, index: int | tuple[int, int]) -> None:
+def prefetch(array: NDArray, index: Index) -> None:
     """Start to fetch an item that will be needed soon. It may lie outside the array."""
 
 
@@ -88,6 +116,24 @@ def where(mask: Mask, chosen: Lanes, otherwise: Lanes) -> Lanes:
 @instructions.any_of
 def any_of(mask: Mask) -> bool:
     return bool(mask.any())
+
+
+@instructions.bits_of
+def bits_of(mask: Mask) -> np.uint64:
+    """A bit for each lane, the first lowest."""
+    return np.uint64(sum(1 << int(lane) for lane in np.flatnonzero(mask)))
+
+
+@instructions.mask_of
+def mask_of(bits: int | np.uint64) -> Mask:
+    """For wide doubles, from the lowest bits."""
+    return np.array([int(bits) >> lane & 1 for lane in range(WIDE)], bool)
+
+
+@inlined
+def first_lanes(count: int) -> Mask:
+    """For wide doubles; ``count`` is from 0 to 63."""
+    return mask_of((1 << count) - 1)
 
 
 @instructions.root

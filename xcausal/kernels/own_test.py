@@ -10,6 +10,8 @@ from xcausal.kernels.dependence import (
     Level,
     Outcome,
     Questions,
+    Round,
+    ask_round,
     keep_outcome,
     measure,
     prepare,
@@ -40,8 +42,8 @@ def _prepare(test: OwnTest, series: Floats, index: int, where: Floats) -> None:
 
 
 @screen.register(OwnTest)
-def _screen(test: OwnTest, questions: Questions, count: int, level: Level) -> None:
-    measure(test, questions, count)
+def _screen(test: OwnTest, questions: Questions, of: Round, level: Level) -> None:
+    measure(test, questions, ask_round(questions, of))
 
 
 @measure.register(OwnTest)

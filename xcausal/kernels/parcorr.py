@@ -16,16 +16,27 @@ from xcausal.kernels.crossproducts import (
     removed_mean,
 )
 from xcausal.kernels.cycles import Calendar
-from xcausal.kernels.dependence import Level, Questions, measure, misfit, prepare, screen
-from xcausal.kernels.lagged import Shape, has_gaps, load_cell
-from xcausal.kernels.lanes import LANES, Lanes, any_of, lanes, load, root, store, where
+from xcausal.kernels.dependence import (
+    Level,
+    Questions,
+    Round,
+    ask_round,
+    measure,
+    misfit,
+    prepare,
+    screen,
+)
+from xcausal.kernels.lagged import Shape, has_gaps, load_cell, row_count
+from xcausal.kernels.lanes import LANES, Lanes, any_of, lanes, load, root, spread, store, where
 from xcausal.kernels.lockstep import Lockstep, back_substitute, entry, factorise, new_lockstep
+from xcausal.kernels.products import four_from, pick
 from xcausal.kernels.residuals import (
     Residuals,
     copy_as_singles,
     new_residuals,
     noise_inflation,
 )
+from xcausal.kernels.rounds import Rounds, eliminate_all, given_the_others, new_rounds, start_cell
 from xcausal.kernels.student import MIN_DOF, UNDECIDED, correlation_pvalue, deciding_pvalue
 from xcausal.kernels.uneven_noise import deflate
 from xcausal.kernels.workspaces import workspace
@@ -41,6 +52,7 @@ class ParCorr(NamedTuple):
 
     cross: CrossProducts
     four: Lockstep
+    rounds: Rounds
     deseason: Bools  # [lane] cycles are to be among the conditions, even with gaps
     residuals: Residuals
     leverage: float  # degrees of freedom that cycle and trend take from each step
@@ -59,6 +71,7 @@ def new_parcorr(shape: Shape, calendar: Calendar, robust: bool) -> ParCorr:
     return ParCorr(
         cross=new_cross_products(shape, calendar),
         four=new_lockstep(shape.columns + 1),
+        rounds=new_rounds(shape.columns),
         deseason=np.zeros(LANES, np.bool_),
         residuals=new_residuals(shape, calendar),
         # The constant is counted by each test.
@@ -71,13 +84,21 @@ def new_parcorr(shape: Shape, calendar: Calendar, robust: bool) -> ParCorr:
 def _prepare(test: ParCorr, series: Floats, index: int, where: Floats) -> None:
     load_cell(test.cross.cell, series, index, where)
     form_products(test.cross)
+    start_cell(test.rounds, test.cross)
     if test.robust:
         copy_as_singles(test.residuals, test.cross.cell)
 
 
 @screen.register(ParCorr)
-def _screen(test: ParCorr, questions: Questions, count: int, level: Level) -> None:
-    _answer(test, questions, count, level.chi_squared, False)
+def _screen(test: ParCorr, questions: Questions, of: Round, level: Level) -> None:
+    # The conditions are themselves tested by adding the next candidate to them.
+    depth = of.given + (of.first < of.given)
+    if not has_gaps(test.cross.cell) and eliminate_all(
+        test.rounds, test.cross, of.candidates[:depth], of.effect, of.columns
+    ):
+        _answer_round(test, questions, of, level.chi_squared)
+    else:
+        _answer(test, questions, ask_round(questions, of), level.chi_squared, False)
 
 
 @measure.register(ParCorr)
@@ -118,14 +139,46 @@ def _answer(
         if rough:
             exact = lanes(test.deseason[0], test.deseason[1], test.deseason[2], test.deseason[3])
             dof -= (1.0 - exact) * test.leverage * samples
-        made = (dof >= MIN_DOF) & (r == r)
-        pvalue = where(made, deciding_pvalue(r * r, dof, chi_squared), np.nan)
-        store(outcomes, (_STRENGTH, first), where(made, r, np.nan))
-        store(outcomes, (_PVALUE, first), pvalue)
-        store(outcomes, (_SAMPLES, first), where(made, samples, 0.0))
-        store(outcomes, (_DOF, first), where(made, dof, np.nan))
-        if any_of(pvalue == UNDECIDED):
+        if _conclude(outcomes, first, r, samples, dof, chi_squared):
             _find_pvalues(test, questions, first, size, tests, final and test.robust)
+
+
+@inlined
+def _answer_round(test: ParCorr, questions: Questions, of: Round, chi_squared: float) -> None:
+    """From `eliminate_all`: first the conditions, whose last lanes the others then overwrite."""
+    rounds, floor, given = test.rounds, test.cross.floor, np.uint64(of.given)
+    effect, whole, k = np.uint64(of.effect), rounds.squares[0], of.first
+    samples = spread(row_count(test.cross.cell))
+    dof = samples - (test.cross.spent[0] + of.given + 1)
+    while k < len(of.candidates):
+        four, stop = four_from(of.candidates, k), of.given if k < of.given else len(of.candidates)
+        if k < of.given:
+            xx, yy, product = given_the_others(rounds, of.given + 1, k)
+        else:
+            xx, yy = pick(rounds.squares[given], four, 0), spread(rounds.squares[given, effect])
+            product = pick(rounds.with_effect[given], four, 0)
+        x = Squares(xx, pick(whole, four, 0), pick(floor, four, 0))
+        y = Squares(yy, spread(whole[effect]), spread(floor[effect]))
+        first, tests = k - of.first, min(LANES, stop - k)
+        if _conclude(
+            questions.outcomes, first, correlate(x, y, product), samples, dof, chi_squared
+        ):
+            _find_pvalues(test, questions, first, 0, tests, False)
+        k += tests
+
+
+@inlined
+def _conclude(
+    outcomes: Floats, first: int, r: Lanes, samples: Lanes, dof: Lanes, chi_squared: float
+) -> bool:
+    """Store four outcomes, and tell whether any still needs its p-value."""
+    made = (dof >= MIN_DOF) & (r == r)
+    pvalue = where(made, deciding_pvalue(r * r, dof, chi_squared), np.nan)
+    store(outcomes, (_STRENGTH, first), where(made, r, np.nan))
+    store(outcomes, (_PVALUE, first), pvalue)
+    store(outcomes, (_SAMPLES, first), where(made, samples, 0.0))
+    store(outcomes, (_DOF, first), where(made, dof, np.nan))
+    return any_of(pvalue == UNDECIDED)
 
 
 @inlined

@@ -1,57 +1,43 @@
 """Products of columns, where a column is a stretch of one flat buffer, and of small matrices.
 
 A lagged variable is the same stretch begun earlier, so no lagged copy is ever made. Every loop
-keeps eight sums of lanes in registers, so that arithmetic, not loading, sets the pace.
+keeps eight or more sums of lanes in registers, so that arithmetic, not loading, sets the pace.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from numpy.typing import NDArray
 
 from xcausal.kernels.compiling import Floats, Ints, as_written, inlined
 from xcausal.kernels.lanes import (
     LANES,
+    WIDE,
     Lanes,
     aligned_zeros,
+    first_lanes,
     lanes,
     load,
+    load_where,
+    load_wide,
     round_up,
-    spread,
+    spread_wide,
     store,
     total,
     totals,
     where,
 )
-from xcausal.kernels.workspaces import workspace
 
-TILE = 2 * LANES  # columns of a matrix that are worked on together
+Four = tuple[Lanes, Lanes, Lanes, Lanes]
+
+TILE = 16  # columns of a matrix that are worked on together, at most
+# Processors with wider lanes also have the registers for more rows of four sums.
+TILE_ROWS = 4 if WIDE > LANES else 2
 # So many steps of a few columns stay in the fastest cache.
-_CACHED_STEPS, GATHERED_STEPS = 512, 128
-_STRIDE = GATHERED_STEPS + TILE
-
-
-@workspace
-class Gathered(NamedTuple):
-    """Room to copy scattered steps of some columns side by side."""
-
-    by_step: Floats  # [step, column]
-    by_column: Floats  # flat [column, step]
-    lane_sums: Floats  # flat [column, lane]
-    sums: Floats  # [column] over the steps last taken
+_CACHED_STEPS = 512
 
 
 def new_matrix(*shape: int) -> Floats:
-    """Zeros, with rows padded past two whole tiles to an odd number, which spares cache sets."""
-    return aligned_zeros(*shape[:-1], round_up(shape[-1], 2 * TILE) + TILE)
-
-
-def new_gathered(columns: int) -> Gathered:
-    return Gathered(
-        by_step=new_matrix(GATHERED_STEPS, columns),
-        by_column=aligned_zeros((columns + LANES) * _STRIDE),
-        lane_sums=aligned_zeros((columns + LANES) * LANES),
-        sums=new_matrix(columns),
-    )
+    """Zeros, with rows padded past whole tiles by one more cache line, which spares cache sets."""
+    return aligned_zeros(*shape[:-1], round_up(shape[-1], TILE) + 8)
 
 
 @as_written
@@ -65,39 +51,68 @@ def add_products(
     length: int,
 ) -> None:
     """Add left column i · right column j to ``out[i, corner + j]``, whose rows must be padded."""
-    last_i, last_j = len(left_starts) - 1, len(right_starts) - 1
     for first in range(0, length, _CACHED_STEPS):
-        stop = min(first + _CACHED_STEPS, length)
-        for i in range(0, last_i + 1, 2):
-            a0, a1 = left_starts[i], left_starts[min(i + 1, last_i)]
-            for j in range(0, last_j + 1, LANES):
-                b = _four_starts(right_starts, j)
-                upper, lower = _tile(left, a0, a1, right, b, first, stop & -LANES)
-                for t in range(stop & -LANES, stop):
-                    across = _pick(right, b[0] + t, b[1] + t, b[2] + t, b[3] + t)
-                    upper, lower = upper + left[a0 + t] * across, lower + left[a1 + t] * across
-                _add_to(out, i, corner + j, _first_lanes(last_j + 1 - j) * upper)
-                if i < last_i:
-                    _add_to(out, i + 1, corner + j, _first_lanes(last_j + 1 - j) * lower)
+        stop, i = min(first + _CACHED_STEPS, length), 0
+        while i < len(left_starts):
+            rows = min(TILE_ROWS, len(left_starts) - i)
+            a = four_from(left_starts, i)
+            for j in range(0, len(right_starts), LANES):
+                b, real = four_from(right_starts, j), _ones(len(right_starts) - j)
+                if rows > 2:
+                    p, q, r, s = _tile(left, a, right, b, first, stop)
+                    add_to(out, i + 2, corner + j, real * r)
+                    if rows > 3:
+                        add_to(out, i + 3, corner + j, real * s)
+                else:
+                    p, q, _, _ = _tile(left, a, right, b, first, stop)
+                add_to(out, i, corner + j, real * p)
+                if rows > 1:
+                    add_to(out, i + 1, corner + j, real * q)
+            i += rows
 
 
 @inlined
 def _tile(
-    left: Floats, a0: int, a1: int, right: Floats, b: tuple[int, ...], first: int, stop: int
-) -> tuple[Lanes, Lanes]:
-    """The products of two columns with four."""
-    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = spread(0.0)
-    for t in range(first, stop, LANES):
-        u, v = load(left, a0 + t), load(left, a1 + t)
-        w0, w1 = load(right, b[0] + t), load(right, b[1] + t)
-        w2, w3 = load(right, b[2] + t), load(right, b[3] + t)
-        s00, s01, s02, s03 = s00 + u * w0, s01 + u * w1, s02 + u * w2, s03 + u * w3
-        s10, s11, s12, s13 = s10 + v * w0, s11 + v * w1, s12 + v * w2, s13 + v * w3
-    return totals(s00, s01, s02, s03), totals(s10, s11, s12, s13)
+    left: Floats, a: tuple[int, ...], right: Floats, b: tuple[int, ...], first: int, stop: int
+) -> Four:
+    """The products of four columns with four. The compiler drops rows that go unused."""
+    zero, whole = spread_wide(0.0), stop & -WIDE
+    p = q = r = s = (zero, zero, zero, zero)
+    for t in range(first, whole, WIDE):
+        u, v = load_four(left, a, t), load_four(right, b, t)
+        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
+        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+    if whole < stop:
+        u, v = _load_last(left, a, whole, stop), _load_last(right, b, whole, stop)
+        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
+        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+    return totals(*p), totals(*q), totals(*r), totals(*s)
 
 
 @inlined
-def _four_starts(starts: Ints, j: int) -> tuple[int, int, int, int]:
+def add_multiples(sums: Four, u: Lanes, v: Four) -> Four:
+    return sums[0] + u * v[0], sums[1] + u * v[1], sums[2] + u * v[2], sums[3] + u * v[3]
+
+
+@inlined
+def load_four(values: NDArray, starts: tuple[int, ...], t: int) -> Four:
+    a, b = load_wide(values, starts[0] + t), load_wide(values, starts[1] + t)
+    return a, b, load_wide(values, starts[2] + t), load_wide(values, starts[3] + t)
+
+
+@inlined
+def _load_last(values: Floats, starts: tuple[int, ...], t: int, stop: int) -> Four:
+    real = first_lanes(stop - t)
+    return (
+        load_where(values, starts[0] + t, real, 0.0),
+        load_where(values, starts[1] + t, real, 0.0),
+        load_where(values, starts[2] + t, real, 0.0),
+        load_where(values, starts[3] + t, real, 0.0),
+    )
+
+
+@inlined
+def four_from(starts: NDArray, j: int) -> tuple[int, int, int, int]:
     """Past the end, the last is repeated."""
     last = len(starts) - 1
     b, c, d = np.uint64(min(j + 1, last)), np.uint64(min(j + 2, last)), np.uint64(min(j + 3, last))
@@ -105,7 +120,7 @@ def _four_starts(starts: Ints, j: int) -> tuple[int, int, int, int]:
 
 
 @inlined
-def _first_lanes(count: int) -> Lanes:
+def _ones(count: int) -> Lanes:
     """1 in so many lanes, and 0 in the others."""
     return where(lanes(0.0, 1.0, 2.0, 3.0) < count, 1.0, 0.0)
 
@@ -122,10 +137,10 @@ def add_matrix_product(
     for i in range(0, last + 1, 4):
         a, b = left[i], left[min(i + 1, last)]
         c, d = left[min(i + 2, last)], left[min(i + 3, last)]
-        for j in range(0, min(i + 4, columns) if lower else columns, TILE):
-            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = spread(0.0)
+        for j in range(0, min(i + 4, columns) if lower else columns, 2 * WIDE):
+            a0 = a1 = b0 = b1 = c0 = c1 = d0 = d1 = spread_wide(0.0)
             for k in range(len(right)):
-                u, v = load(right, (k, j)), load(right, (k, j + LANES))
+                u, v = load_wide(right, (k, j)), load_wide(right, (k, j + WIDE))
                 a0, a1, b0, b1 = a0 + a[k] * u, a1 + a[k] * v, b0 + b[k] * u, b1 + b[k] * v
                 c0, c1, d0, d1 = c0 + c[k] * u, c1 + c[k] * v, d0 + d[k] * u, d1 + d[k] * v
             _add_tile(out, i, j, sign, a0, a1)
@@ -139,74 +154,31 @@ def add_matrix_product(
 
 @inlined
 def _add_tile(out: Floats, i: int, j: int, sign: float, first: Lanes, second: Lanes) -> None:
-    _add_to(out, i, j, sign * first)
-    _add_to(out, i, j + LANES, sign * second)
+    store(out, (i, j), load_wide(out, (i, j)) + sign * first)
+    store(out, (i, j + WIDE), load_wide(out, (i, j + WIDE)) + sign * second)
 
 
 @inlined
-def _add_to(out: Floats, i: int, j: int, values: Lanes) -> None:
+def add_to(out: Floats, i: int, j: int, values: Lanes) -> None:
     store(out, (i, j), load(out, (i, j)) + values)
 
 
-@as_written
-def add_steps(
-    out: Floats, sign: float, values: Floats, starts: Ints, steps: Ints, gathered: Gathered
-) -> None:
-    """Add sign × the columns' products over some steps to the lower triangle; find their sums."""
-    room, sums = gathered.by_column, gathered.lane_sums
-    for column in range(len(starts)):
-        store(sums, LANES * column, spread(0.0))
-    for first in range(0, len(steps), GATHERED_STEPS):
-        some = steps[first : first + GATHERED_STEPS]
-        for k in range(0, len(some), LANES):
-            # The last lanes are filled up with zeros, which spares each tile a tail.
-            real, (a, b, c, d) = _first_lanes(len(some) - k), _four_starts(some, k)
-            for column in range(len(starts)):
-                start = starts[column]
-                four = real * _pick(values, start + a, start + b, start + c, start + d)
-                store(room, _STRIDE * column + k, four)
-                store(sums, LANES * column, load(sums, LANES * column) + four)
-        for i in range(0, len(starts), 2):
-            for j in range(0, i + 2, LANES):
-                a, b = _STRIDE * i, _STRIDE * j
-                across = (b, b + _STRIDE, b + 2 * _STRIDE, b + 3 * _STRIDE)
-                upper, lower = _tile(room, a, a + _STRIDE, room, across, 0, len(some))
-                _add_to(out, i, j, sign * upper)
-                if i + 1 < len(starts):
-                    _add_to(out, i + 1, j, sign * lower)
-    for j in range(0, LANES * len(starts), LANES * LANES):
-        four = totals(load(sums, j), load(sums, j + 4), load(sums, j + 8), load(sums, j + 12))
-        store(gathered.sums, j // LANES, four)
-
-
 @inlined
-def _pick(values: Floats, a: int, b: int, c: int, d: int) -> Lanes:
-    i, j, k, m = np.uint64(a), np.uint64(b), np.uint64(c), np.uint64(d)
+def pick(values: Floats, at: tuple[int, ...], shift: int) -> Lanes:
+    i, j = np.uint64(at[0] + shift), np.uint64(at[1] + shift)
+    k, m = np.uint64(at[2] + shift), np.uint64(at[3] + shift)
     return lanes(values[i], values[j], values[k], values[m])
-
-
-@inlined
-def gather_steps(gathered: Gathered, values: Floats, starts: Ints, steps: Ints) -> None:
-    """Copy the columns at up to `GATHERED_STEPS` steps, and find their sums."""
-    for j in range(0, len(starts), LANES):
-        a, b, c, d = _four_starts(starts, j)
-        sums = spread(0.0)
-        for k in range(len(steps)):
-            t = steps[k]
-            row = _pick(values, a + t, b + t, c + t, d + t)
-            store(gathered.by_step, (k, j), row)
-            sums += row
-        store(gathered.sums, j, sums)
 
 
 @inlined
 def mask_series(out: Floats, values: Floats, mask: Floats, length: int) -> float:
     """Multiply two series, up to a whole tile, and return the sum."""
-    sums = spread(0.0)
-    for t in range(0, length, TILE):
-        a, b = load(values, t) * load(mask, t), load(values, t + 4) * load(mask, t + 4)
+    sums = spread_wide(0.0)
+    for t in range(0, length, 2 * WIDE):
+        a = load_wide(values, t) * load_wide(mask, t)
+        b = load_wide(values, t + WIDE) * load_wide(mask, t + WIDE)
         store(out, t, a)
-        store(out, t + 4, b)
+        store(out, t + WIDE, b)
         sums += a + b
     return total(sums)
 
@@ -214,16 +186,16 @@ def mask_series(out: Floats, values: Floats, mask: Floats, length: int) -> float
 @inlined
 def clear_rows(matrix: Floats, columns: int) -> None:
     for i in range(len(matrix)):
-        for j in range(0, columns, TILE):
-            store(matrix, (i, j), spread(0.0))
-            store(matrix, (i, j + LANES), spread(0.0))
+        for j in range(0, columns, 2 * WIDE):
+            store(matrix, (i, j), spread_wide(0.0))
+            store(matrix, (i, j + WIDE), spread_wide(0.0))
 
 
 @inlined
 def copy_rows(out: Floats, matrix: Floats, columns: int) -> None:
     for i in range(len(out)):
-        for j in range(0, columns, LANES):
-            store(out, (i, j), load(matrix, (i, j)))
+        for j in range(0, columns, WIDE):
+            store(out, (i, j), load_wide(matrix, (i, j)))
 
 
 @inlined

@@ -19,19 +19,19 @@ from xcausal.kernels.lagged import (
 )
 from xcausal.kernels.lanes import (
     LANES,
-    SINGLE_LANES,
+    SINGLE_WIDE,
     Lanes,
-    Mask,
     aligned_zeros,
     lanes,
     load,
-    spread,
+    load_wide,
+    spread_wide,
     store,
     total,
     totals,
     where,
 )
-from xcausal.kernels.products import new_matrix
+from xcausal.kernels.products import TILE_ROWS, add_multiples, load_four, new_matrix
 from xcausal.kernels.uneven_noise import MOST_LAGS, Pair, new_pair, uneven_noise
 from xcausal.kernels.workspaces import workspace
 
@@ -41,6 +41,7 @@ _LARGE_TRACE = 1.5
 _SMOOTH_SHARE = 0.5
 # A running mean that leaves a share s is about 2 / s steps wide, and its memory ends there.
 _LAGS_TIMES_SHARE, _FEWEST_LAGS, _SAMPLES_PER_LAG = 2.5, 16, 10
+_LAGS_AT_ONCE = TILE_ROWS * LANES
 
 
 @workspace
@@ -55,6 +56,7 @@ class Residuals(NamedTuple):
     single_weights: Singles  # [condition, x or y]
     starts: Ints  # [condition]
     pair: Pair
+    lagged: Floats  # [x, y or usable, lag] products with itself
     record: Floats  # [x, y or usable, step] one record of the pair
     record_values: Floats  # the same, flat
     record_starts: Ints
@@ -73,6 +75,7 @@ def new_residuals(shape: Shape, calendar: Calendar) -> Residuals:
         single_weights=np.zeros((shape.columns, 2), np.float32),
         starts=np.zeros(shape.columns, np.int64),
         pair=new_pair(shape, calendar),
+        lagged=aligned_zeros(3, _LAGS_AT_ONCE),
         record=record,
         record_values=record.ravel(),
         record_starts=np.arange(2) * record.shape[1],
@@ -96,7 +99,7 @@ def noise_inflation(
     """κ of terms ``x`` and ``x + 1`` given the first few, on the rows that have all terms."""
     cell, pair = cross.cell, work.pair
     first, stop = row_span(cell)
-    first &= -SINGLE_LANES
+    first &= -SINGLE_WIDE
     dropped = cell.dropped[: drop_gaps(cell, terms) if has_gaps(cell) else 0]
     for step in dropped:
         pair.usable[np.uint64(step)] = 0.0
@@ -112,7 +115,7 @@ def noise_inflation(
         lags = int(min(max(_LAGS_TIMES_SHARE / share, _FEWEST_LAGS), MOST_LAGS))
         unbroken = run_count(cell) == 1 and len(dropped) == 0
         inflation *= _shared_memory(
-            pair, first, stop, samples, min(lags, samples // _SAMPLES_PER_LAG), unbroken
+            work, first, stop, samples, min(lags, samples // _SAMPLES_PER_LAG), unbroken
         )
     for step in dropped:
         pair.usable[np.uint64(step)] = 1.0
@@ -139,47 +142,35 @@ def _remove_trace(work: Residuals, cross: CrossProducts) -> None:
 
 @as_written
 def _shared_memory(
-    pair: Pair, first: int, stop: int, samples: int, lags: int, unbroken: bool
+    work: Residuals, first: int, stop: int, samples: int, lags: int, unbroken: bool
 ) -> float:
     """Bartlett's factor from the residuals' near lags, and at least one."""
-    x, y, usable = pair.series[0], pair.series[1], pair.usable
-    shared = 0.0
-    for lag in range(1, lags + 1, LANES):
-        # Each pass gives eight lags on as well.
-        if (lag - 1) & SINGLE_LANES:
-            continue
-        near_x, far_x = _lagged_products(x, lag, first, stop)
-        near_y, far_y = _lagged_products(y, lag, first, stop)
-        near = lag + lanes(0.0, 1.0, 2.0, 3.0)
-        near_pairs, far_pairs = samples - near, samples - SINGLE_LANES - near
-        if not unbroken:
-            near_pairs, far_pairs = _lagged_products(usable, lag, first, stop)
-        shared += _per_pair(near_x * near_y, near_pairs, near <= lags)
-        shared += _per_pair(far_x * far_y, far_pairs, near + SINGLE_LANES <= lags)
+    pair, shared, stride = work.pair, 0.0, len(work.pair.usable)
+    for lag in range(1, lags + 1, _LAGS_AT_ONCE):
+        for row in range(2 if unbroken else 3):
+            _lagged_products(work.lagged[row], pair.values[row * stride :], lag, first, stop)
+        for k in range(0, _LAGS_AT_ONCE, LANES):
+            these = lag + k + lanes(0.0, 1.0, 2.0, 3.0)
+            pairs = samples - these if unbroken else load(work.lagged, (2, k))
+            products = load(work.lagged, (0, k)) * load(work.lagged, (1, k))
+            shared += total(where(these <= lags, products / where(pairs > 1.0, pairs, 1.0), 0.0))
     return 1.0 + 2.0 * max(shared, 0.0) * samples / (pair.squares[0] * pair.squares[1])
 
 
 @inlined
-def _per_pair(products: Lanes, pairs: Lanes, wanted: Mask) -> float:
-    return total(where(wanted, products / where(pairs > 1.0, pairs, 1.0), 0.0))
-
-
-@inlined
-def _lagged_products(values: Singles, lag: int, first: int, stop: int) -> tuple[Lanes, Lanes]:
-    """Of a series with itself: at four lags from this one, and at those eight steps longer."""
-    a = b = c = d = e = f = g = h = before = spread(np.float32(0.0))
-    for t in range(first, stop, SINGLE_LANES):
-        now, at = load(values, t), t + lag
-        p, q, r, s = (
-            load(values, at),
-            load(values, at + 1),
-            load(values, at + 2),
-            load(values, at + 3),
-        )
-        a, b, c, d = a + now * p, b + now * q, c + now * r, d + now * s
-        e, f, g, h = e + before * p, f + before * q, g + before * r, h + before * s
-        before = now
-    return totals(a, b, c, d), totals(e, f, g, h)
+def _lagged_products(out: Floats, values: Singles, lag: int, first: int, stop: int) -> None:
+    """Of a series that starts at the `MARGIN` with itself, at some lags from this one."""
+    zero = spread_wide(np.float32(0.0))
+    p = q = r = s = (zero, zero, zero, zero)
+    for t in range(MARGIN + first, MARGIN + stop, SINGLE_WIDE):
+        u, v = load_four(values, (0, -4, -8, -12), t), load_four(values, (0, 1, 2, 3), t + lag)
+        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
+        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+    store(out, 0, totals(*p))
+    store(out, LANES, totals(*q))
+    if _LAGS_AT_ONCE > 2 * LANES:
+        store(out, 2 * LANES, totals(*r))
+        store(out, 3 * LANES, totals(*s))
 
 
 @as_written
@@ -207,7 +198,8 @@ def _form_residuals(
 
 @inlined
 def _four_loads(values: Singles, t: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    return load(values, t), load(values, t + 8), load(values, t + 16), load(values, t + 24)
+    a, b = load_wide(values, t), load_wide(values, t + SINGLE_WIDE)
+    return a, b, load_wide(values, t + 2 * SINGLE_WIDE), load_wide(values, t + 3 * SINGLE_WIDE)
 
 
 @inlined
@@ -219,6 +211,6 @@ def _centred(values: Singles, t: int, mean: float) -> tuple[Lanes, ...]:
 @inlined
 def _four_stores(out: Singles, t: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
     store(out, t, a)
-    store(out, t + 8, b)
-    store(out, t + 16, c)
-    store(out, t + 24, d)
+    store(out, t + SINGLE_WIDE, b)
+    store(out, t + 2 * SINGLE_WIDE, c)
+    store(out, t + 3 * SINGLE_WIDE, d)

@@ -10,6 +10,7 @@ from xcausal.kernels.compiling import Bools, Codes, Columns, Floats, Ints, as_wr
 from xcausal.kernels.dependence import (
     Level,
     Questions,
+    Round,
     answer,
     ask,
     keep_outcome,
@@ -22,7 +23,6 @@ from xcausal.kernels.workspaces import workspace
 
 # The level at which a dropped candidate is taken back.
 _RECALL_ALPHA = 0.01
-_DROPPED = -1.0
 
 
 @workspace
@@ -30,6 +30,9 @@ class Selection(NamedTuple):
     """Settings, results and workspace of condition selection."""
 
     prior: Codes  # [effect, column]
+    starts: Columns  # [effect, k] the columns that may be parents, those that must be first
+    start_count: Ints  # [effect]
+    required: Ints  # [effect] how many must be
     levels: Floats  # [level, 2] the fields of a Level
     recall_level: Level  # an alpha of zero takes nothing back
     max_conditions: int
@@ -61,8 +64,13 @@ def new_selection(
     """
     variables, candidates = prior.shape
     levels = np.array([(alpha, np.nan if reported else chdtri(1, alpha)) for alpha in alphas])
+    lagged = prior[:, variables:]
+    required, allowed = lagged == Prior.REQUIRED, lagged != Prior.FORBIDDEN
     return Selection(
         prior=prior,
+        starts=variables + np.lexsort((~required, ~allowed)).astype(np.uint32),
+        start_count=allowed.sum(axis=1),
+        required=required.sum(axis=1),
         levels=levels,
         recall_level=Level(_RECALL_ALPHA if recall else 0.0, float(chdtri(1, _RECALL_ALPHA))),
         max_conditions=max_conditions,
@@ -108,51 +116,37 @@ def _set_parent(work: Selection, effect: int, k: int, column: int) -> None:
 @inlined
 def _winnow(test: Any, work: Selection, effect: int, level: Level, candidates: Columns) -> int:
     """Round q tests each candidate given the q strongest others; the independent ones leave."""
-    prior, strength, count = work.prior[effect], work.strength, 0
-    for column in range(len(work.parents), len(prior)):
-        if prior[column] != Prior.FORBIDDEN.value:
-            candidates[count], strength[count] = column, np.inf
-            count += 1
+    strength, columns = work.strength, work.prior.shape[1]
+    required, count = work.required[effect], work.start_count[effect]
+    for k in range(count):
+        candidates[k], strength[k] = work.starts[effect, k], np.inf
     q, questions, reported = 0, work.questions, np.isnan(level.chi_squared)
-    while q < count and q <= work.max_conditions:
-        asked = 0
-        for k in range(count):
-            if prior[candidates[k]] != Prior.REQUIRED.value:
-                terms = questions.terms[np.uint64(asked)]
-                for other in range(q):
-                    terms[other] = candidates[np.uint64(other + (other >= k))]
-                ask(questions, asked, q, candidates[k], effect)
-                asked += 1
-        screen(test, questions, asked, level)
-        asked = 0
-        for k in range(count):
-            if prior[candidates[k]] != Prior.REQUIRED.value:
-                outcome = answer(questions, asked)
-                if reported:
-                    keep_outcome(work.outcomes[effect, candidates[k]], outcome)
-                weakest = min(strength[k], abs(outcome.strength))
-                strength[k] = weakest if outcome.pvalue <= level.alpha else _DROPPED
-                asked += 1
-        count = _rank_survivors(candidates, strength, count)
-        q += 1
+    while max(q, required) < count and q <= work.max_conditions:
+        screen(test, questions, Round(candidates[:count], required, q, effect, columns), level)
+        kept = required
+        for k in range(required, count):
+            outcome, column = answer(questions, k - required), candidates[np.uint64(k)]
+            if reported:
+                keep_outcome(work.outcomes[effect, column], outcome)
+            weakest = min(strength[np.uint64(k)], abs(outcome.strength))
+            candidates[np.uint64(kept)], strength[np.uint64(kept)] = column, weakest
+            kept += outcome.pvalue <= level.alpha
+        _sort_by_strength(candidates, strength, kept)
+        count, q = kept, q + 1
     return count
 
 
 @inlined
-def _rank_survivors(candidates: Columns, strength: Floats, count: int) -> int:
-    """Drop the independent, and sort the rest strongest first; they are nearly in order."""
-    kept, one = np.uint64(0), np.uint64(1)
-    for k in range(count):
-        column, value = candidates[k], strength[k]
-        if value == _DROPPED:
-            continue
-        place = kept
+def _sort_by_strength(candidates: Columns, strength: Floats, count: int) -> None:
+    """Strongest first; they are nearly in order."""
+    one = np.uint64(1)
+    for k in range(1, count):
+        place = np.uint64(k)
+        column, value = candidates[place], strength[place]
         while place > 0 and strength[place - one] < value:
             candidates[place], strength[place] = candidates[place - one], strength[place - one]
             place -= one
         candidates[place], strength[place] = column, value
-        kept += one
-    return np.int64(kept).item()
 
 
 @inlined
@@ -183,24 +177,21 @@ def _best_trial(test: Any, work: Selection, effect: int) -> int:
 @inlined
 def _recall(test: Any, work: Selection, effect: int, count: int) -> int:
     """Take back dropped candidates, strongest first, while one matters given the parents."""
-    parents, prior, questions = work.parents[effect], work.prior[effect], work.questions
+    parents, columns = work.parents[effect], work.prior.shape[1]
     while count <= work.max_conditions:
-        asked = 0
-        for column in range(len(work.parents), len(prior)):
-            if prior[column] != Prior.FORBIDDEN.value and work.place[effect, column] >= count:
-                terms = questions.terms[np.uint64(asked)]
-                for k in range(count):
-                    terms[k] = parents[k]
-                ask(questions, asked, count, column, effect)
-                asked += 1
-        screen(test, questions, asked, work.recall_level)
-        best, strongest = -1, _DROPPED
-        for k in range(asked):
-            outcome = answer(questions, k)
+        stop = count  # the dropped are listed behind the parents
+        for column in work.starts[effect, : work.start_count[effect]]:
+            parents[np.uint64(stop)] = column
+            stop += work.place[effect, column] >= count
+        dropped = Round(parents[:stop], count, count, effect, columns)
+        screen(test, work.questions, dropped, work.recall_level)
+        best, strongest = -1, -1.0
+        for k in range(count, stop):
+            outcome = answer(work.questions, k - count)
             if outcome.pvalue <= work.recall_level.alpha and abs(outcome.strength) > strongest:
                 best, strongest = k, abs(outcome.strength)
         if best < 0:
             break
-        _set_parent(work, effect, count, questions.terms[best, count])
+        _set_parent(work, effect, count, parents[best])
         count += 1
     return count

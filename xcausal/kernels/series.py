@@ -7,12 +7,15 @@ from xcausal.kernels.compiling import Codes, Floats, Ints, as_written, inlined, 
 from xcausal.kernels.flags import Status
 from xcausal.kernels.lanes import (
     LANES,
+    WIDE,
     Lanes,
     any_of,
+    first_lanes,
     lanes,
-    load,
+    load_where,
+    load_wide,
     prefetch,
-    spread,
+    spread_wide,
     store,
     total,
     where,
@@ -98,17 +101,19 @@ def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
     first = 0
     while first < len(values) - 1 and np.isnan(values[first]):
         first += 1
-    origin, whole = values[first], len(values) & -LANES
-    counts, sums, distances = _distances(_last_lanes(values, whole), origin)
-    for t in range(0, whole - LANES, 2 * LANES):
-        a, b = _distances(load(values, t), origin), _distances(load(values, t + LANES), origin)
+    origin, whole = values[first], len(values) & -WIDE
+    last = load_where(values, whole, first_lanes(len(values) - whole), np.nan)
+    counts, sums, distances = _distances(last, origin)
+    for t in range(0, whole - WIDE, 2 * WIDE):
+        a = _distances(load_wide(values, t), origin)
+        b = _distances(load_wide(values, t + WIDE), origin)
         counts, sums, distances = (
             counts + (a[0] + b[0]),
             sums + (a[1] + b[1]),
             distances + (a[2] + b[2]),
         )
-    if whole & LANES:
-        a = _distances(load(values, whole - LANES), origin)
+    if whole & WIDE:
+        a = _distances(load_wide(values, whole - WIDE), origin)
         counts, sums, distances = counts + a[0], sums + a[1], distances + a[2]
     count = total(counts)
     mean, unit = origin + total(sums) / max(count, 1.0), total(distances) / max(count, 1.0)
@@ -116,10 +121,10 @@ def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
         for t in range(len(values)):
             out[t] = 0.0
         return int(count), origin, 0.0
-    scale = 1.0 / spread(unit)
-    for t in range(0, whole, LANES):
+    scale = 1.0 / spread_wide(unit)
+    for t in range(0, whole, WIDE):
         prefetch(values, len(values) + t)  # the next series to come usually lies there
-        scaled = (load(values, t) - mean) * scale
+        scaled = (load_wide(values, t) - mean) * scale
         store(out, t, where(scaled == scaled, scaled, 0.0))
     for t in range(whole, len(values)):
         out[t] = (values[t] - mean) * scale[0] if values[t] == values[t] else 0.0
@@ -131,12 +136,3 @@ def _distances(values: Lanes, origin: float) -> tuple[Lanes, Lanes, Lanes]:
     valid = values == values
     steps = where(valid, values - origin, 0.0)
     return where(valid, 1.0, 0.0), steps, abs(steps)
-
-
-@inlined
-def _last_lanes(values: Floats, t: int) -> Lanes:
-    """The values from here on, which are at most three, then NaN."""
-    first = values[t] if t < len(values) else np.nan
-    second = values[t + 1] if t + 1 < len(values) else np.nan
-    third = values[t + 2] if t + 2 < len(values) else np.nan
-    return lanes(first, second, third, np.nan)

@@ -2,6 +2,10 @@
 
 import math
 import sys
+from typing import Any
+
+from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import erfcx
 
 from xcausal.kernels.compiling import inlined, routine
 from xcausal.kernels.lanes import Lanes, where
@@ -12,6 +16,13 @@ UNDECIDED = -1.0
 _SMALLEST = sys.float_info.min  # below it a float loses its digits
 # Taylor coefficients of (sinh(s / 2) / (s / 2))^(-1/2) at s², s⁴, s⁶ and s⁸.
 _C1, _C2, _C3, _C4 = -1 / 48, 1 / 2560, -61 / 7741440, 1261 / 7431782400
+# erfc(x) exp(x²) is u times this polynomial in u = 3 / (3 + x), to 1e-11 of itself. The library's
+# erfc branches by range and takes exponentials of its own, which doubles the cost of a p-value.
+_ERFCX: tuple[Any, ...] = tuple(
+    Chebyshev.interpolate(lambda u: erfcx(3 / u - 3) / u, 14, [0.09, 1])
+    .convert(kind=Polynomial)
+    .coef.tolist()
+)
 
 
 @routine
@@ -47,7 +58,16 @@ def _gamma_series(r_squared: float, dof: float) -> float:
     whole = 1.0 + q * (
         _C1 * 0.75 + q * (_C2 * 6.5625 + q * (_C3 * 162.421875 + q * _C4 * 7918.06640625))
     )
-    return math.erfc(root) + root * math.exp(-z) * partial / (whole * math.sqrt(math.pi))
+    scaled = _scaled_erfc(root) + root * partial / (whole * math.sqrt(math.pi))
+    return min(scaled * math.exp(-z), 1.0)
+
+
+@inlined
+def _scaled_erfc(x: float) -> float:
+    u, even, odd = 3.0 / (3.0 + x), _ERFCX[14], 0.0
+    for k in range(6, -1, -1):
+        even, odd = even * (u * u) + _ERFCX[2 * k], odd * (u * u) + _ERFCX[2 * k + 1]
+    return u * (even + u * odd)
 
 
 @routine

@@ -13,11 +13,14 @@ from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import MARGIN, Shape
 from xcausal.kernels.lanes import (
     SINGLE_LANES,
+    SINGLE_WIDE,
     Lanes,
     aligned_zeros,
     load,
+    load_wide,
     round_up,
     spread,
+    spread_wide,
     store,
     total,
     where,
@@ -41,6 +44,7 @@ class Pair(NamedTuple):
 
     series: Singles  # [x or y, step] zero off the usable steps
     usable: Singles  # [step] 1 or 0
+    values: Singles  # those three rows, flat, after a `MARGIN` of zeros
     squares: Floats  # [x or y] their sums, as last found
     eights: Columns  # [k, 2] where two eights of one pattern begin, pattern by pattern
     pattern_stop: Columns  # [pattern] its last k, plus one
@@ -58,9 +62,12 @@ def new_pair(shape: Shape, calendar: Calendar) -> Pair:
     starts = np.append(np.arange(0, used, SINGLE_LANES), np.full(np.sum(counts % 2), used))
     order = np.append(pattern, np.flatnonzero(counts % 2)).argsort(kind="stable")
     season = seasons[examples].ravel()
+    values = aligned_zeros(MARGIN + 3 * steps, dtype=np.float32)
+    rows = values[MARGIN:].reshape(3, steps)
     return Pair(
-        series=aligned_zeros(2, steps, dtype=np.float32),
-        usable=aligned_zeros(steps, dtype=np.float32),
+        series=rows[:2],
+        usable=rows[2],
+        values=values,
         squares=np.zeros(2),
         eights=starts[order].reshape(-1, 2).astype(np.uint32),
         pattern_stop=np.cumsum((counts + 1) // 2, dtype=np.uint32),
@@ -143,10 +150,11 @@ def _tail_share(
     Dividing by one minus the leverage h lets a lone shower be judged without its own pull on the
     slope; taking e rather than the other residual itself keeps the power against real links.
     """
-    slope, sums = ho / hh, spread(_ZERO)
-    for t in range(first, stop, 2 * SINGLE_LANES):
-        a = _tail_term(load(heavy, t), load(other, t), slope, hh)
-        b = _tail_term(load(heavy, t + SINGLE_LANES), load(other, t + SINGLE_LANES), slope, hh)
+    slope, sums = ho / hh, spread_wide(_ZERO)
+    for t in range(first, stop, 2 * SINGLE_WIDE):
+        later = t + SINGLE_WIDE
+        a = _tail_term(load_wide(heavy, t), load_wide(other, t), slope, hh)
+        b = _tail_term(load_wide(heavy, later), load_wide(other, later), slope, hh)
         sums += a * a + b * b
     return total(sums) * hh / max(oo - slope * ho, _ROUNDING * oo)
 
