@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,21 +76,21 @@ class Plan:
         vars(blocks.dask.layers[self.name])["plan"] = self
         return blocks
 
-    def outputs(self) -> dict[str, da.Array]:
-        """Each output on [cells..., its own dimensions...]."""
+    def outputs(self, orders: Mapping[str, tuple[int, ...]]) -> dict[str, da.Array]:
+        """Each output as `reordered` gives it; dask's own transposing would treble the tasks."""
         blocks = self.blocks([self.joined(variable) for variable in self.inputs])
-        cells, outputs = tuple(range(blocks.ndim)), {}
+        outputs = {}
         for name, output in self.job.analysis.outputs.items():
-            own = dict(enumerate(self.job.shape_of(output), start=blocks.ndim))
+            own, order = enumerate(self.job.shape_of(output), start=blocks.ndim), orders[name]
             outputs[name] = da.blockwise(
                 _pick,
-                (*cells, *own),
+                order,
                 blocks,
-                cells,
-                which=name,
-                new_axes=own,
-                name=f"{name}-{self.name.rpartition('-')[2]}",
-                meta=np.empty((0,) * (blocks.ndim + len(own)), output.dtype),
+                tuple(range(blocks.ndim)),
+                which=_Opaque((name, order)),
+                new_axes={axis: size for axis, size in own if axis in order},
+                name=f"{name}-{tokenize(self.name, order)}",
+                meta=np.empty((0,) * len(order), output.dtype),
             )
         return outputs
 
@@ -139,6 +139,12 @@ def arranged(array: NDArray, axes: Sequence[int], dimensions: int) -> NDArray:
     """A view with each of the array's axes at its given place, and length one elsewhere."""
     padded = array.reshape(array.shape + (1,) * (dimensions - array.ndim))
     return np.moveaxis(padded, range(len(axes)), axes)
+
+
+def reordered(array: NDArray, order: Sequence[int]) -> NDArray:
+    """A view with these of the array's axes; any others have a length of one."""
+    dropped = [axis for axis in range(array.ndim) if axis not in order]
+    return array.transpose(*order, *dropped).reshape([array.shape[axis] for axis in order])
 
 
 def unwrapped(chunk: Any) -> NDArray:
@@ -196,5 +202,6 @@ def _run(*chunks: Any, job: _Opaque, axes: _Opaque, dimensions: int) -> dict[str
     )
 
 
-def _pick(outputs: dict[str, NDArray], which: str) -> NDArray:
-    return outputs[which]
+def _pick(outputs: dict[str, NDArray], which: _Opaque) -> NDArray:
+    name, order = which.value
+    return reordered(outputs[name], order)

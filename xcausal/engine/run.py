@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from xcausal.cube.blocks import in_memory
 from xcausal.cube.build import Cube
 from xcausal.engine.batches import Layout
-from xcausal.engine.graph import Plan, arranged, make_plan
+from xcausal.engine.graph import Plan, arranged, make_plan, reordered
 from xcausal.engine.job import Analysis, Block, Job
 from xcausal.engine.progress import run_in_threads
 from xcausal.engine.staging import compute_keys
@@ -30,7 +30,10 @@ _PART_SECONDS, _MOST_PARTS = 0.1, 2000
 
 
 def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:
-    """Each output on its own dimensions, then those of the masks' labels, then the cells'."""
+    """Each output on its own dimensions, then those of the masks' labels, then the cells'.
+
+    A single effect is no dimension.
+    """
     names = cube.network.causes
     effects = np.array([names.index(name) for name in cube.network.effects])
     layout = Layout(names, effects, cube.fills, cube.axis.slots, cube.calendar, cube.records)
@@ -39,21 +42,28 @@ def run(cube: Cube, analysis: Analysis, label: str) -> dict[str, xr.Variable]:
     cells = list(cube.cell_sizes)
     dims = [*cells, cube.pool, cube.axis.dim]
 
+    orders, shown = {}, {}
+    for name, output in analysis.outputs.items():
+        own = [dim for dim in output.dims if dim != "effect" or not cube.network.single_effect]
+        shown[name] = list(dict.fromkeys([*own, *cube.label_dims, *cells]))
+        orders[name] = tuple(map([*cells, *output.dims].index, shown[name]))
+
     arrays: Mapping[str, Any]
     if any(variable.chunks for variable in inputs):
-        arrays = make_plan(job, dims, inputs).outputs()
+        arrays = make_plan(job, dims, inputs).outputs(orders)
     else:
-        _check_fits_in_memory(job, math.prod(cube.cell_sizes.values()))
-        if sum(variable.nbytes for variable in inputs if not in_memory(variable)) > _LOAD_BYTES:
-            arrays = _run_from_disk(make_plan(job, dims, inputs), label)
-        else:
-            arrays = _run_in_memory(job, dims, inputs, label)
-    return {
-        name: xr.Variable([*cells, *output.dims], arrays[name]).transpose(
-            *output.dims, *cube.label_dims, ...
-        )
-        for name, output in analysis.outputs.items()
-    }
+        computed = _run_now(job, dims, inputs, math.prod(cube.cell_sizes.values()), label)
+        arrays = {name: reordered(array, orders[name]) for name, array in computed.items()}
+    return {name: xr.Variable(shown[name], arrays[name]) for name in analysis.outputs}
+
+
+def _run_now(
+    job: Job, dims: Sequence[Hashable], inputs: Sequence[xr.Variable], cells: int, label: str
+) -> dict[str, NDArray]:
+    _check_fits_in_memory(job, cells)
+    if sum(variable.nbytes for variable in inputs if not in_memory(variable)) > _LOAD_BYTES:
+        return _run_from_disk(make_plan(job, dims, inputs), label)
+    return _run_in_memory(job, dims, inputs, label)
 
 
 def _check_fits_in_memory(job: Job, cells: int) -> None:

@@ -40,16 +40,7 @@ def build_result(
         if cube.grid_mapping:
             variable.attrs["grid_mapping"] = cube.grid_mapping
     if network.single_effect:
-        variables = {name: _only_effect(variable) for name, variable in variables.items()}
         coords["effect"] = coords["effect"].reshape(())
     cells = cube.coords.drop_vars(taken, errors="ignore").coords
     attrs = result_attrs(method, settings, str(cube.axis.step))
     return xr.Dataset(variables, cells.assign(coords), attrs)
-
-
-def _only_effect(variable: xr.Variable) -> xr.Variable:
-    """As ``isel(effect=0)``, whose overhead over dozens of outputs exceeds a site's analysis."""
-    if "effect" not in variable.dims:
-        return variable
-    values = variable.data.squeeze(variable.get_axis_num("effect"))
-    return xr.Variable([dim for dim in variable.dims if dim != "effect"], values, variable.attrs)
