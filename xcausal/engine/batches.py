@@ -34,11 +34,18 @@ class Batch(NamedTuple):
     """Some cells as clean series: float64 on the regular time axis, NaN where missing."""
 
     series: Floats  # [variable, cell, step], pooled records end to end
-    where: Floats  # [cell, step] above zero where the step may be the effect's
+    where: Floats  # [cell or 1, step] above zero where the step may be the effect's
     status: Codes  # [cell, effect] from the effect's own series
     cells: Ints  # those with an effect worth analysing
     reread: Callable[[], Floats] | None = None  # gives the series with their cycles, if removed
     inputs: Sequence[NDArray] = ()  # [cell, value] for each of the cube's `cell_inputs`
+
+    @property
+    def size(self) -> int:
+        return len(self.status)
+
+    def where_in(self, cell: int) -> Floats:
+        return self.where[cell % len(self.where)]
 
     def as_stored(self) -> Floats:
         """The series before cycles and trend were removed. Only those who ask pay for them."""
@@ -53,7 +60,6 @@ class BatchReader:
         self._buffer = np.empty((len(layout.names) * cells * layout.records, layout.length))
         if len(layout.slots) < layout.length:
             self._buffer[:] = np.nan  # absent steps are never written, so they stay so
-        self._where = np.ones((cells * layout.records, layout.length))
         self._work = new_anomaly_work(layout.calendar)
 
     def read(self, stored: Sequence[NDArray], rows: Sequence[Ints]) -> Batch:
@@ -61,10 +67,7 @@ class BatchReader:
         layout, count = self._layout, len(rows[0])
         cells, variables = count // layout.records, len(layout.names)
         series = self._buffer[: variables * count].reshape(variables, count, -1)
-        if len(stored) > variables:
-            mask = np.broadcast_to(stored[-1], (len(stored[-1]), len(layout.slots)))
-            gather_series(mask, rows[-1], layout.slots, np.empty(0), self._where)
-        where = self._where[:count].reshape(cells, -1)
+        where = self._read_mask(stored[variables:], rows[-1])
         pooled = series.reshape(variables, cells, -1)
 
         self._gather(stored, rows, series)
@@ -81,6 +84,16 @@ class BatchReader:
             status = np.where(status == Status.OK, after, status)
         worthwhile = np.flatnonzero((status == Status.OK).any(axis=1))
         return Batch(pooled, where, status, worthwhile, reread)
+
+    def _read_mask(self, mask: Sequence[NDArray], rows: Ints) -> Floats:
+        """With one row if all cells have the same, or there is no mask."""
+        layout, by_cell = self._layout, rows.reshape(-1, self._layout.records)
+        rows = by_cell[0] if not mask or (by_cell == by_cell[0]).all() else rows
+        where = np.ones((len(rows), layout.length))
+        for values in mask:
+            values = np.broadcast_to(values, (len(values), len(layout.slots)))
+            gather_series(values, rows, layout.slots, np.empty(0), where)
+        return where.reshape(-1, layout.records * layout.length)
 
     def _gather(self, stored: Sequence[NDArray], rows: Sequence[Ints], series: Floats) -> None:
         layout = self._layout
@@ -105,7 +118,7 @@ class BatchReader:
 
 
 def _judge(series: Floats, effects: Ints, where: Floats) -> Codes:
-    status = np.empty((len(where), len(effects)), np.int8)
+    status = np.empty((series.shape[1], len(effects)), np.int8)
     judge_series(series, effects, where, status)
     return status
 

@@ -39,9 +39,10 @@ def write_store(
         return
     even = _even_chunks(result, cells)
     by_block = [name for name, v in result.data_vars.items() if set(cells) <= set(v.dims)]
-    for name in by_block:
-        variable = result[name].variable
-        result[name] = variable.chunk({dim: even.get(str(dim), -1) for dim in variable.dims})
+    variables = {name: result.variables[name] for name in by_block}
+    result = result.assign(
+        {n: v.chunk({dim: even.get(str(dim), -1) for dim in v.dims}) for n, v in variables.items()}
+    )
     _create(result, by_block, path, fingerprint)
 
     chunks = tuple(result["status"].chunksizes[dim] for dim in cells)

@@ -117,10 +117,15 @@ def _take_in(calendar: Calendar, work: AnomalyWork, k: int, values: Floats) -> N
 @inlined
 def _hand_back(work: AnomalyWork, k: int, precision: float, values: Floats) -> None:
     scaled, varying, unit, size = work.scaled[k], work.varying[k], work.unit[k], 0.0
-    for t in range(len(values)):
-        left = scaled[t] * varying[t]
-        size += abs(left)
-        values[t] = left * unit + (0.0 if values[t] == values[t] else np.nan)
+    if work.whole[k] and work.valid[k] == len(values):
+        for t in range(len(values)):
+            size += abs(scaled[t])
+            values[t] = scaled[t] * unit
+    else:
+        for t in range(len(values)):
+            left = scaled[t] * varying[t]
+            size += abs(left)
+            values[t] = left * unit + (0.0 if values[t] == values[t] else np.nan)
     if size <= max(1e-6, precision * (1.0 + work.offset[k])) * work.valid[k]:
         for t in range(len(values)):
             values[t] *= 0.0
@@ -145,11 +150,11 @@ def _tally(
     seen: Floats, repeats: Ints, group: Ints, groups: int, values: Floats, enough: int
 ) -> int:
     """Count the groups in which the values vary, stopping at ``enough``."""
-    for label in range(groups):
-        repeats[label] = 0
+    for k in range(groups):
+        repeats[k] = 0
     varying = 0
     for t in range(len(values)):
-        label, value = group[t], values[t]
+        label, value = np.uint64(group[t]), values[t]
         if np.isnan(value) or repeats[label] < 0:
             continue
         if repeats[label] == 0 or value == seen[label]:

@@ -80,13 +80,14 @@ def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf
 def ccf_cells(work: Ccf, series: Floats, where: Floats, cells: Ints, links: Links) -> None:
     """Correlate the wanted links in some cells of ``series[variable, cell, step]``."""
     for cell in cells:
-        unbroken = _load_cell(work, series, cell, where[cell])
+        kept = where[cell % len(where)]
+        unbroken = _load_cell(work, series, cell, kept)
         for variable in range(len(series) if work.robust else 0):
-            _measure_memory(work, variable, where[cell], unbroken)
+            _measure_memory(work, variable, kept, unbroken)
         for effect in links.effects:
             for lag in range(links.tau_min, work.shape.depth + 1):
                 if work.robust or work.rerank or not unbroken:
-                    _choose_rows(work, effect, lag, where[cell])
+                    _choose_rows(work, effect, lag, kept)
                 for cause in range(len(series)):
                     # Both directions at lag 0 are one test, made for the earlier effect.
                     mirrored = lag == 0 and is_wanted(links, effect, cause, lag)

@@ -66,7 +66,7 @@ def ccm_cells(
     for cell in cells:
         load_cell(embedding, series, cell)
         for place in range(len(links.effects)):
-            dimensions, points = embed(embedding, links.effects[place], where[cell])
+            dimensions, points = embed(embedding, links.effects[place], where[cell % len(where)])
             embedding_dim[cell, place] = dimensions
             for cause in range(len(series)):
                 if not (points and _observe(work, links, cause, place, dimensions, points)):

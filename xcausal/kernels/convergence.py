@@ -79,7 +79,8 @@ def convergence_cells(
         load_cell(work, series, cell)
         for place in range(len(links.effects)):
             effect, dimensions = work.values[links.effects[place]], embedding_dim[cell, place]
-            points = list_points(work, effect, where[cell], dimensions, 0) if dimensions else 0
+            kept = where[cell % len(where)]
+            points = list_points(work, effect, kept, dimensions, 0) if dimensions else 0
             for cause in range(len(series)):
                 for k in range(curves.sharing.shape[1]):
                     done = out.size[cell, cause, place, k, 0] > 0

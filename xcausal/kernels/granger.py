@@ -90,7 +90,7 @@ def granger_cells(
     """Test the wanted pairs in some cells of ``series[variable, cell, step]``."""
     shape, lags = test.cross.cell.shape, links.wanted.shape[2]
     for cell in cells:
-        prepare(test, series, cell, where[cell])
+        prepare(test, series, cell, where[cell % len(where)])
         for effect in links.effects:
             for cause in range(len(series)):
                 if is_wanted(links, cause, effect, links.tau_min):

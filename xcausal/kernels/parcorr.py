@@ -37,7 +37,7 @@ from xcausal.kernels.residuals import (
     noise_inflation,
 )
 from xcausal.kernels.rounds import Rounds, eliminate_all, given_the_others, new_rounds, start_cell
-from xcausal.kernels.student import MIN_DOF, UNDECIDED, correlation_pvalue, deciding_pvalue
+from xcausal.kernels.student import MIN_DOF, UNDECIDED, correlation_pvalues, deciding_pvalue
 from xcausal.kernels.uneven_noise import deflate
 from xcausal.kernels.workspaces import workspace
 
@@ -55,6 +55,7 @@ class ParCorr(NamedTuple):
     rounds: Rounds
     deseason: Bools  # [lane] cycles are to be among the conditions, even with gaps
     residuals: Residuals
+    inflations: Floats  # [lane]
     leverage: float  # degrees of freedom that cycle and trend take from each step
     robust: bool
 
@@ -74,6 +75,7 @@ def new_parcorr(shape: Shape, calendar: Calendar, robust: bool) -> ParCorr:
         rounds=new_rounds(shape.columns),
         deseason=np.zeros(LANES, np.bool_),
         residuals=new_residuals(shape, calendar),
+        inflations=np.ones(LANES),
         # The constant is counted by each test.
         leverage=max(len(calendar.basis) - 1, 0) / shape.length,
         robust=robust,
@@ -261,17 +263,20 @@ def _mark_persistent(test: ParCorr, size: int, tests: int) -> bool:
 def _find_pvalues(
     test: ParCorr, questions: Questions, first: int, size: int, tests: int, robust: bool
 ) -> None:
-    outcomes = questions.outcomes
+    outcomes, inflations = questions.outcomes, test.inflations
+    r, dof = load(outcomes, (_STRENGTH, first)), load(outcomes, (_DOF, first))
+    tested, pvalue = r * r, load(outcomes, (_PVALUE, first))
     if robust:
         back_substitute(test.four, size)
-    for k in range(first, first + tests):
-        if outcomes[_PVALUE, k] == UNDECIDED:
-            tested, dof = outcomes[_STRENGTH, k] ** 2, outcomes[_DOF, k]
-            if robust and tested > 0:
-                terms, given = questions.terms[k, :size], int(questions.given[k])
-                inflation = _inflation(test, terms, given, k - first)
-                tested, outcomes[_DOF, k] = deflate(tested, inflation), dof / inflation
-            outcomes[_PVALUE, k] = correlation_pvalue(tested, dof)
+        store(inflations, 0, spread(1.0))
+        for lane in range(tests):
+            if tested[lane] > 0:
+                terms, given = questions.terms[first + lane, :size], questions.given[first + lane]
+                inflations[lane] = _inflation(test, terms, int(given), lane)
+        tested = deflate(tested, load(inflations, 0))
+        store(outcomes, (_DOF, first), dof / load(inflations, 0))
+    pvalue = where(pvalue == UNDECIDED, correlation_pvalues(tested, dof), pvalue)
+    store(outcomes, (_PVALUE, first), pvalue)
 
 
 @inlined

@@ -24,7 +24,7 @@ def pcmci_cells(
 ) -> None:
     """Run PCMCI on some cells of ``series[variable, cell, step]``."""
     for cell in cells:
-        prepare(test, series, cell, where[cell])
+        prepare(test, series, cell, where[cell % len(where)])
         select_parents(test, work)
         for effect in links.effects:
             count = _ask_links(work, mci, links, effect)

@@ -26,7 +26,7 @@ def pcmciplus_cells(
 ) -> None:
     """Run PCMCI+ on some cells of ``series[variable, cell, step]``."""
     for cell in cells:
-        prepare(test, series, cell, where[cell])
+        prepare(test, series, cell, where[cell % len(where)])
         select_parents(test, work)
         find_skeleton(test, work, mci, graph)
         orient_colliders(test, work, mci, graph)

@@ -58,7 +58,7 @@ def screen_cells(
 ) -> None:
     """Test each driver alone at each lag, choose two, and follow their paths to the target."""
     for cell in cells:
-        prepare(test, series, cell, where[cell])
+        prepare(test, series, cell, where[cell % len(where)])
         for place in range(len(work.effects)):
             effect, pair = work.effects[place], out.pair[cell, place]
             _test_alone(test, work, out, cell, place)

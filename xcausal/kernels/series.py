@@ -71,9 +71,9 @@ def _unless_fill(value: float, fills: Floats) -> float:
 @kernel
 def judge_series(series: Floats, effects: Ints, kept: Floats, status: Codes) -> None:
     """Mark each cell's effects as ok, without data, too short or constant, on the chosen steps."""
-    for cell in range(len(kept)):
+    for cell in range(len(status)):
         for place in range(len(effects)):
-            status[cell, place] = _judge(series[effects[place], cell], kept[cell])
+            status[cell, place] = _judge(series[effects[place], cell], kept[cell % len(kept)])
 
 
 @inlined

@@ -83,7 +83,7 @@ def transfer_entropy_cells(
         for variable in range(len(series)):
             _symbolise(work, variable, series[variable, cell], zeros[variable, cell])
         for place in range(len(links.effects)):
-            _sort_by_state(work, place, work.symbol[links.effects[place]], where[cell])
+            _sort_by_state(work, place, work.symbol[links.effects[place]], where[cell % len(where)])
         for cause in range(len(series)):
             if not _observe(work, tally, links, cause):
                 continue

@@ -78,8 +78,8 @@ def new_pair(shape: Shape, calendar: Calendar) -> Pair:
 
 
 @inlined
-def deflate(r_squared: float, inflation: float) -> float:
-    """The r² whose plain t statistic is r √(dof / inflation / (1 - r²))."""
+def deflate(r_squared: Lanes, inflation: Lanes) -> Lanes:
+    """The r² whose plain t statistic is r √(dof / inflation / (1 - r²)), in lanes or not."""
     return r_squared / (r_squared + inflation * (1.0 - r_squared))
 
 

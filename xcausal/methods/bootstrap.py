@@ -26,7 +26,8 @@ def link_frequency(
 ) -> NDArray:
     """[cell, cause, effect, lag] the share of resamples with each link; NaN where untested."""
     found = np.zeros(links.pvalue.shape, np.float32)
-    kept = (batch.where[batch.cells] > 0) & (np.arange(shape.steps) % shape.length >= shape.depth)
+    where = np.broadcast_to(batch.where, batch.series.shape[1:])
+    kept = (where[batch.cells] > 0) & (np.arange(shape.steps) % shape.length >= shape.depth)
     # Cells with the same mask share their resamples, and so their workspaces.
     masks, group = np.unique(kept, axis=0, return_inverse=True)
     for number, mask in enumerate(masks):
@@ -35,7 +36,7 @@ def link_frequency(
         for steps, is_effect in _resamples(np.flatnonzero(mask), shape.depth, count, seed):
             resampled = Batch(
                 series=series.take(steps, axis=2),
-                where=np.tile(is_effect.astype(np.float64), (len(cells), 1)),
+                where=is_effect.astype(np.float64)[None],
                 status=batch.status[cells],
                 cells=np.arange(len(cells)),
             )

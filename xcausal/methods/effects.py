@@ -242,7 +242,7 @@ class _Effects:
         cycles, resampler = Cycles(self.calendar), Resampler(self.resampling)
 
         def analyse(batch: Batch) -> Mapping[str, NDArray]:
-            out = blank_outputs(self.outputs, self.sizes, len(batch.where))
+            out = blank_outputs(self.outputs, self.sizes, batch.size)
             for index in batch.cells.tolist():
                 cell, links = Cell.of(batch, index, cycles.length), batch.inputs[0][index]
                 status = batch.status[index]

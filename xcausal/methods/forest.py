@@ -70,7 +70,7 @@ class Forests:
         gain, pvalue = np.full((2, *links.pvalue.shape[:-1]), np.nan, np.float32)
         lags = links.tau_min + np.arange(links.wanted.shape[2])
         for cell in batch.cells.tolist():
-            series, where = batch.series[:, cell], batch.where[cell]
+            series, where = batch.series[:, cell], batch.where_in(cell)
             for cause, place in np.argwhere(links.wanted.any(axis=2)).tolist():
                 effect = int(links.effects[place])
                 past, present = self._samples(series, where, cause, effect)

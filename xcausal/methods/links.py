@@ -137,7 +137,7 @@ class _LinkAnalysis:
         wanted = rule.kinds != Link.UNTESTED
 
         def analyse(batch: Batch) -> Mapping[str, NDArray]:
-            links = new_links(len(batch.where), self.effects, int(rule.lags[0]), wanted)
+            links = new_links(batch.size, self.effects, int(rule.lags[0]), wanted)
             if not rule.searched:
                 links.kind[:] = rule.kinds
             if self.all_kinds is None:
@@ -168,7 +168,7 @@ class _LinkAnalysis:
         variables = np.arange(len(kinds))
         is_effect = np.isin(variables, self.effects)
         wanted = (kinds != Link.UNTESTED) & (is_effect[:, None] | is_effect)[:, :, None]
-        both = new_links(len(batch.where), variables, links.tau_min, wanted)
+        both = new_links(batch.size, variables, links.tau_min, wanted)
         both.kind[:] = kinds
         extras = dict(test_links(batch, both) or {})
         extras["reverse_pvalue"] = stronger_reverse_pvalue(kinds, both.strength, both.pvalue)

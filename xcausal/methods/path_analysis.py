@@ -191,7 +191,7 @@ class _PathAnalysis:
         rank = self.choice.start() if isinstance(self.choice, Ranker) else None
 
         def analyse(batch: Batch) -> Mapping[str, NDArray]:
-            out = blank_outputs(self.outputs, self.sizes, len(batch.where))
+            out = blank_outputs(self.outputs, self.sizes, batch.size)
             batch = transform(batch, out)
             found = rank(batch).screened if rank else None
             for index, place in np.argwhere(batch.status <= Status.PARTIAL).tolist():

@@ -136,7 +136,7 @@ class _Ranks:
         transform, rank = self.transforms.start(), self.ranker.start()
 
         def analyse(batch: Batch) -> Mapping[str, NDArray]:
-            out = blank_outputs(self.outputs, self.sizes, len(batch.where))
+            out = blank_outputs(self.outputs, self.sizes, batch.size)
             ranking = rank(transform(batch, out))
             for (index, place), tree in ranking.trees.items():
                 for name, values in tree.items():

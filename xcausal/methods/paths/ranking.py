@@ -118,7 +118,7 @@ class Ranker:
         )
 
         def rank(batch: Batch) -> Ranking:
-            found = _new_screened(len(batch.where), len(allowed), len(self.effects), lags)
+            found = _new_screened(batch.size, len(allowed), len(self.effects), lags)
             ranking = Ranking(found, np.full_like(found.strength, np.nan), {})
             if options.model:
                 for index, place in np.argwhere(batch.status == Status.OK).tolist():

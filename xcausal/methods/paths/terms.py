@@ -93,7 +93,7 @@ class Cell(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, index: int, length: int) -> "Cell":
-        return cls(np.ascontiguousarray(batch.series[:, index]), batch.where[index], length)
+        return cls(np.ascontiguousarray(batch.series[:, index]), batch.where_in(index), length)
 
     def steps(self, terms: Sequence[Term], depth: int = 0) -> Ints:
         """The kept steps, from ``depth`` on, at which all terms are present."""

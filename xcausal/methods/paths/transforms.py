@@ -72,11 +72,11 @@ class Transforms:
         return transform
 
     def _components(self, batch: Batch, loadings: NDArray) -> Floats:
-        series = np.full((len(self.causes), *batch.where.shape), np.nan)
+        series = np.full((len(self.causes), *batch.series.shape[1:]), np.nan)
         series[0] = batch.series[self.target]
         drivers = np.delete(batch.series, self.target, axis=0)
         for index in batch.cells:
-            cell = Cell(np.ascontiguousarray(drivers[:, index]), batch.where[index], self.length)
+            cell = Cell(np.ascontiguousarray(drivers[:, index]), batch.where_in(index), self.length)
             _project(cell, series[1:, index], loadings[index, 1:])
         return series
 
