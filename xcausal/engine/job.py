@@ -1,9 +1,10 @@
 """One method applied to one block of cells, on plain arrays. This is what a worker runs."""
 
+import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +59,41 @@ class Job:
         return tuple(self.analysis.sizes[dim] for dim in output.dims)
 
 
+class _Tools(NamedTuple):
+    """What one thread needs for batches of up to so many cells."""
+
+    cells: int
+    reader: BatchReader
+    analyse: Callable[[Batch], Mapping[str, NDArray]]
+
+
+_SPARE_TOOLS: dict[int, list[_Tools]] = {}  # by the identity of the job
+
+
+@contextlib.contextmanager
+def reusing_workspaces(job: Job) -> Iterator[None]:
+    """Let the job's blocks in this process hand their workspaces on, as new ones are slow to touch.
+
+    They end with the context, so that a lazy result never holds any.
+    """
+    _SPARE_TOOLS[id(job)] = []
+    try:
+        yield
+    finally:
+        _SPARE_TOOLS.pop(id(job), None)
+
+
+@contextlib.contextmanager
+def _borrowed_tools(job: Job, cells: int) -> Iterator[_Tools]:
+    spare, tools = _SPARE_TOOLS.get(id(job), []), None
+    with contextlib.suppress(IndexError):  # asking first could race with another thread
+        tools = spare.pop()
+    if tools is None or tools.cells < cells:
+        tools = _Tools(cells, BatchReader(job.layout, cells), job.analysis.start())
+    yield tools
+    spare.append(tools)
+
+
 class Block:
     """A block's inputs and outputs. Parts of it may be filled in parallel.
 
@@ -88,13 +124,13 @@ class Block:
             return
         job = self.job
         size = math.ceil(cells.size / math.ceil(cells.size / job.batch_cells))
-        analyse, reader = job.analysis.start(), BatchReader(job.layout, size)
-        for first in range(0, cells.size, size):
-            some = cells[first : first + size]
-            batch = reader.read(self._rows, [rows[some].ravel() for rows in self._row_of])
-            batch = batch._replace(inputs=[rows[of[some, 0]] for rows, of in self._inputs])
-            for name, values in analyse(batch).items():
-                self._flat[name][some] = values
+        with _borrowed_tools(job, min(job.batch_cells, math.prod(self.shape))) as tools:
+            for first in range(0, cells.size, size):
+                some = cells[first : first + size]
+                batch = tools.reader.read(self._rows, [of[some].ravel() for of in self._row_of])
+                batch = batch._replace(inputs=[rows[of[some, 0]] for rows, of in self._inputs])
+                for name, values in tools.analyse(batch).items():
+                    self._flat[name][some] = values
 
     def outputs(self) -> dict[str, NDArray]:
         """Each output on [cells..., its own dimensions...]."""

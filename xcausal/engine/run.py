@@ -19,7 +19,7 @@ from xcausal.cube.blocks import in_memory
 from xcausal.cube.build import Cube
 from xcausal.engine.batches import Layout
 from xcausal.engine.graph import Plan, arranged, make_plan, reordered
-from xcausal.engine.job import Analysis, Block, Job
+from xcausal.engine.job import Analysis, Block, Job, reusing_workspaces
 from xcausal.engine.progress import run_in_threads
 from xcausal.engine.staging import compute_keys
 
@@ -87,7 +87,8 @@ def _run_in_memory(
         block.fill(block.live)
     else:
         shares = np.array_split(block.live, min(parts, _MOST_PARTS))
-        run_in_threads([functools.partial(block.fill, cells) for cells in shares], label)
+        with reusing_workspaces(job):
+            run_in_threads([functools.partial(block.fill, cells) for cells in shares], label)
     return block.outputs()
 
 

@@ -18,6 +18,7 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from xcausal.engine.graph import Plan, find_plans, with_inputs
+from xcausal.engine.job import reusing_workspaces
 from xcausal.engine.progress import active_client, run_tasks
 
 
@@ -47,8 +48,9 @@ def compute_keys(
     graph: HighLevelGraph, keys: Sequence[Hashable], scratch: Path, label: str, show: bool = True
 ) -> list[Any]:
     """Compute keys of a graph in bounded memory. ``scratch`` is made if needed, then removed."""
-    with _removed_afterwards(scratch):
+    with _removed_afterwards(scratch), contextlib.ExitStack() as contexts:
         for plan in find_plans(graph):
+            contexts.enter_context(reusing_workspaces(plan.job))
             if not any(map(plan.is_scattered, plan.inputs)):
                 continue
             if active_client() is None:
