@@ -11,6 +11,7 @@ from xcausal.kernels.anomalies import new_anomaly_work, remove_cycles
 from xcausal.kernels.compiling import Codes, Floats, Ints
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.flags import Status
+from xcausal.kernels.lanes import aligned_zeros
 from xcausal.kernels.series import gather_series, judge_series
 
 
@@ -57,7 +58,7 @@ class BatchReader:
 
     def __init__(self, layout: Layout, cells: int) -> None:
         self._layout = layout
-        self._buffer = np.empty((len(layout.names) * cells * layout.records, layout.length))
+        self._buffer = aligned_zeros(len(layout.names) * cells * layout.records, layout.length)
         if len(layout.slots) < layout.length:
             self._buffer[:] = np.nan  # absent steps are never written, so they stay so
         self._work = new_anomaly_work(layout.calendar)

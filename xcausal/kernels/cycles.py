@@ -30,6 +30,7 @@ from xcausal.kernels.workspaces import workspace
 
 GROUP = 16  # series that are projected together
 _LARGE_SHARE = 0.37
+_CACHED_BYTES = 2**22  # a basis that fits the cache is worth an aligned copy
 
 
 @workspace
@@ -49,7 +50,8 @@ class Calendar(NamedTuple):
 class Basis(NamedTuple):
     """The calendar's functions, with room to multiply series by them."""
 
-    rows: Floats  # [function, step]
+    rows: Floats  # [function, step] perhaps padded
+    length: int
     values: Floats  # the same, flat
     starts: Ints  # [function]
     shifted: Ints  # [function] starts, moved to a stretch of the record
@@ -82,10 +84,12 @@ class CycleFit(NamedTuple):
 def new_basis(calendar: Calendar) -> Basis:
     functions, steps = calendar.basis.shape
     folded = new_matrix(GROUP, calendar.period if calendar.periodic else 0)
+    rows = padded(calendar.basis) if calendar.basis.nbytes <= _CACHED_BYTES else calendar.basis
     return Basis(
-        rows=calendar.basis,
-        values=calendar.basis.ravel(),
-        starts=np.arange(functions) * steps,
+        rows=rows,
+        length=steps,
+        values=rows.ravel(),
+        starts=np.arange(functions) * rows.shape[1],
         shifted=np.zeros(functions, np.int64),
         whole_products=padded(calendar.products),
         steps=np.zeros(steps + 1, np.int64),
@@ -274,7 +278,7 @@ def _fold(sums: Floats, values: Floats, period: int) -> None:
 @as_written
 def subtract_fit(basis: Basis, weights: Floats, series: Floats) -> None:
     """Subtract weighted sums of the basis from whole records, no more than a `GROUP`."""
-    length, cycles = basis.rows.shape[1], basis.folded[: len(series)]
+    length, cycles = basis.length, basis.folded[: len(series)]
     _subtract_functions(series, weights, basis.rows, basis.periodic, len(basis.rows), length)
     if basis.periodic:
         clear_rows(cycles, basis.period)

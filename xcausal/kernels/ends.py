@@ -12,6 +12,7 @@ import numpy as np
 from xcausal.kernels.compiling import Floats, Ints, as_written, inlined
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.lagged import Lagged, Shape, has_gaps, row_count
+from xcausal.kernels.lanes import aligned_zeros
 from xcausal.kernels.products import add_matrix_product, add_products, clear_rows, new_matrix
 from xcausal.kernels.workspaces import workspace
 
@@ -35,11 +36,13 @@ def new_ends(shape: Shape, calendar: Calendar, floor_share: float) -> Ends:
     weights = _weights(calendar, shape.depth, floor_share)
     mix = np.sin(1.0 + np.arange(len(calendar.basis)) ** 2)
     probe = np.tile(np.einsum("i,it->t", mix, calendar.basis), shape.records)
+    unit_probe = aligned_zeros(len(probe))
+    unit_probe[:] = probe / (np.sqrt(np.sum(probe**2)) or 1.0)
     return Ends(
         weights=weights,
         values=new_matrix(weights.shape[1], shape.columns),
         loadings=new_matrix(len(weights), shape.columns),
-        probe=probe / (np.sqrt(np.sum(probe**2)) or 1.0),
+        probe=unit_probe,
         probe_start=np.zeros(1, np.int64),
         probed=new_matrix(1, shape.variables),
     )

@@ -20,18 +20,16 @@ from xcausal.kernels.lagged import (
 from xcausal.kernels.lanes import (
     LANES,
     SINGLE_WIDE,
-    Lanes,
     aligned_zeros,
     lanes,
     load,
-    load_wide,
     spread_wide,
     store,
     total,
     totals,
     where,
 )
-from xcausal.kernels.products import TILE_ROWS, add_multiples, load_four, new_matrix
+from xcausal.kernels.products import TILE_ROWS, Four, add_multiples, load_four, new_matrix
 from xcausal.kernels.uneven_noise import MOST_LAGS, Pair, new_pair, uneven_noise
 from xcausal.kernels.workspaces import workspace
 
@@ -42,6 +40,7 @@ _SMOOTH_SHARE = 0.5
 # A running mean that leaves a share s is about 2 / s steps wide, and its memory ends there.
 _LAGS_TIMES_SHARE, _FEWEST_LAGS, _SAMPLES_PER_LAG = 2.5, 16, 10
 _LAGS_AT_ONCE = TILE_ROWS * LANES
+_VECTORS = tuple(range(0, MARGIN, SINGLE_WIDE))  # where the four of a stretch begin
 
 
 @workspace
@@ -53,7 +52,7 @@ class Residuals(NamedTuple):
     left: Floats  # [x or y] the residuals' sum of squares
     whole: Floats  # [x or y] that before the conditions
     values: Singles  # the cell's
-    single_weights: Singles  # [condition, x or y]
+    single_weights: Singles  # [condition, x or y] with the sign turned
     starts: Ints  # [condition]
     pair: Pair
     lagged: Floats  # [x, y or usable, lag] products with itself
@@ -177,40 +176,32 @@ def _lagged_products(out: Floats, values: Singles, lag: int, first: int, stop: i
 def _form_residuals(
     work: Residuals, cell: Lagged, terms: Columns, given: int, x: int, first: int, stop: int
 ) -> None:
-    values, weights = work.values, work.single_weights
-    x_start, y_start = cell.starts[terms[x]], cell.starts[terms[x + 1]]
-    x_mean, y_mean = work.means[0], work.means[1]
     for k in range(given):
         work.starts[k] = cell.starts[terms[k]]
-        weights[k, 0], weights[k, 1] = work.weights[0, k], work.weights[1, k]
+        work.single_weights[k, 0] = -work.weights[0, k]
+        work.single_weights[k, 1] = -work.weights[1, k]
+    values, weights, series = work.values, work.single_weights, work.pair.series
+    x_start, y_start = cell.starts[terms[x]], cell.starts[terms[x + 1]]
+    x_mean, y_mean = work.means[0], work.means[1]
     for t in range(first, stop, MARGIN):
-        x0, x1, x2, x3 = _centred(values, x_start + t, x_mean)
-        y0, y1, y2, y3 = _centred(values, y_start + t, y_mean)
+        u, v = _centred(values, x_start + t, x_mean), _centred(values, y_start + t, y_mean)
         for k in range(given):
-            a, b, c, d = _four_loads(values, work.starts[k] + t)
-            u, v = weights[k, 0], weights[k, 1]
-            x0, x1, x2, x3 = x0 - u * a, x1 - u * b, x2 - u * c, x3 - u * d
-            y0, y1, y2, y3 = y0 - v * a, y1 - v * b, y2 - v * c, y3 - v * d
-        a, b, c, d = _four_loads(work.pair.usable, t)
-        _four_stores(work.pair.series[0], t, a * x0, b * x1, c * x2, d * x3)
-        _four_stores(work.pair.series[1], t, a * y0, b * y1, c * y2, d * y3)
+            term = load_four(values, _VECTORS, work.starts[k] + t)
+            u, v = add_multiples(u, weights[k, 0], term), add_multiples(v, weights[k, 1], term)
+        usable = load_four(work.pair.usable, _VECTORS, t)
+        _store_usable(series[0], t, u, usable)
+        _store_usable(series[1], t, v, usable)
 
 
 @inlined
-def _four_loads(values: Singles, t: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    a, b = load_wide(values, t), load_wide(values, t + SINGLE_WIDE)
-    return a, b, load_wide(values, t + 2 * SINGLE_WIDE), load_wide(values, t + 3 * SINGLE_WIDE)
-
-
-@inlined
-def _centred(values: Singles, t: int, mean: float) -> tuple[Lanes, ...]:
-    a, b, c, d = _four_loads(values, t)
+def _centred(values: Singles, t: int, mean: float) -> Four:
+    a, b, c, d = load_four(values, _VECTORS, t)
     return a - mean, b - mean, c - mean, d - mean
 
 
 @inlined
-def _four_stores(out: Singles, t: int, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> None:
-    store(out, t, a)
-    store(out, t + SINGLE_WIDE, b)
-    store(out, t + 2 * SINGLE_WIDE, c)
-    store(out, t + 3 * SINGLE_WIDE, d)
+def _store_usable(out: Singles, t: int, values: Four, usable: Four) -> None:
+    store(out, t, usable[0] * values[0])
+    store(out, t + _VECTORS[1], usable[1] * values[1])
+    store(out, t + _VECTORS[2], usable[2] * values[2])
+    store(out, t + _VECTORS[3], usable[3] * values[3])

@@ -23,6 +23,7 @@ from xcausal.kernels.lanes import (
     spread_wide,
     store,
     total,
+    totals,
     where,
 )
 from xcausal.kernels.workspaces import workspace
@@ -86,23 +87,22 @@ def deflate(r_squared: Lanes, inflation: Lanes) -> Lanes:
 @as_written
 def uneven_noise(work: Pair, first: int, stop: int) -> float:
     """The usable steps lie between these. ``first`` is a multiple of the lanes."""
-    x, y = work.series[0], work.series[1]
-    xy, x4, y4 = _sum_by_pattern(work)
-    steps, xx, yy, together = _sum_by_season(work)
+    xx, yy, xy, x_is_heavier = _sum_by_pattern(work)
     work.squares[0], work.squares[1] = xx, yy
+    heavy, other = np.uint64(not x_is_heavier), np.uint64(x_is_heavier)
+    hh, oo = work.squares[heavy], work.squares[other]
+    steps, together = _sum_by_season(work)
+    tails = _tail_share(work.series[heavy], work.series[other], first, stop, hh, oo, xy)
     # mean(u v) / (mean u · mean v), where u and v are the two variances by season.
     seasonal = together / (xx * yy)
-    if x4 * yy * yy < y4 * xx * xx:
-        x, y, xx, yy = y, x, yy, xx
-    tails = _tail_share(x, y, first, stop, xx, yy, xy)
     return max(steps * seasonal, steps * tails, _LEAST_INFLATION)
 
 
 @inlined
-def _sum_by_pattern(work: Pair) -> tuple[float, float, float]:
-    """Fill ``by_pattern``, and return Σxy, Σx⁴ and Σy⁴."""
+def _sum_by_pattern(work: Pair) -> tuple[float, float, float, bool]:
+    """Fill ``by_pattern``. Returns Σx², Σy², Σxy, and whether x has the heavier tails."""
     x, y, usable, begin = work.series[0], work.series[1], work.usable, np.uint32(0)
-    xy = x4 = y4 = spread(_ZERO)
+    x2 = y2 = xy = x4 = y4 = spread(_ZERO)
     for pattern in range(len(work.pattern_stop)):
         steps = xx = yy = spread(_ZERO)
         for k in range(begin, work.pattern_stop[pattern]):
@@ -119,14 +119,16 @@ def _sum_by_pattern(work: Pair) -> tuple[float, float, float]:
         store(work.by_pattern, (0, at), steps)
         store(work.by_pattern, (1, at), xx)
         store(work.by_pattern, (2, at), yy)
-    return total(xy), total(x4), total(y4)
+        x2, y2 = x2 + xx, y2 + yy
+    sums = totals(x2, y2, x4, y4)
+    return sums[0], sums[1], total(xy), sums[2] * sums[1] ** 2 >= sums[3] * sums[0] ** 2
 
 
 @inlined
-def _sum_by_season(work: Pair) -> tuple[float, float, float, float]:
-    """The steps, Σx², Σy², and the sum over seasons of Σx² Σy² / steps."""
+def _sum_by_season(work: Pair) -> tuple[float, float]:
+    """The steps, and the sum over seasons of Σx² Σy² / steps."""
     sums, begin = work.by_pattern, np.uint32(0)
-    steps = xx = yy = together = _ZERO
+    steps = together = _ZERO
     for stop in work.season_stop:
         own_steps = own_xx = own_yy = _ZERO
         for k in range(begin, stop):
@@ -137,8 +139,8 @@ def _sum_by_season(work: Pair) -> tuple[float, float, float, float]:
                 own_yy + sums[2, at],
             )
         together += own_xx * own_yy / max(own_steps, _ONE)
-        steps, xx, yy, begin = steps + own_steps, xx + own_xx, yy + own_yy, stop
-    return float(steps), float(xx), float(yy), float(together)
+        steps, begin = steps + own_steps, stop
+    return float(steps), float(together)
 
 
 @inlined
