@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from xcausal.kernels.compiling import Columns, Floats, Ints, inlined, kernel, routine
-from xcausal.kernels.crossproducts import read_products, removed_mean
 from xcausal.kernels.cycle_bias import (
     CycleBias,
     expect_shortfall,
@@ -33,6 +32,7 @@ from xcausal.kernels.lockstep import entry
 from xcausal.kernels.parcorr import ParCorr, Squares, correlate
 from xcausal.kernels.residuals import noise_inflation
 from xcausal.kernels.student import MIN_DOF, correlation_pvalue
+from xcausal.kernels.term_products import read_products, removed_mean
 from xcausal.kernels.workspaces import workspace
 
 

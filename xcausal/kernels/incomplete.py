@@ -9,9 +9,9 @@ import numpy as np
 
 from xcausal.kernels.compiling import Columns, Floats, Ints, as_written, inlined, routine
 from xcausal.kernels.lagged import Lagged, Shape, Words, list_steps, new_step_list
-from xcausal.kernels.lanes import WIDE, bit_count
+from xcausal.kernels.lanes import LANES, WIDE, bit_count, spread, store
 from xcausal.kernels.products import new_matrix
-from xcausal.kernels.scattered import gather_columns, list_picks
+from xcausal.kernels.scattered import add_picks, gather_columns, list_picks
 from xcausal.kernels.workspaces import workspace
 
 # A larger copy would leave the processor's cache, and be slower to read than the series are.
@@ -29,7 +29,10 @@ class Incomplete(NamedTuple):
     row_of: Ints  # [step] past the room if it is no row
     steps: Ints  # [row]
     gaps: Ints  # the steps at which one variable is missing
-    picks: Ints
+    picks: Ints  # [lane, k] of the rows that each of four tests drops
+    pick_count: Ints  # [lane]
+    dropped: Ints  # [lane] how many rows those are
+    starts: Ints  # [term]
     room: int  # for so many rows
     words: Ints  # [1] in use
 
@@ -45,7 +48,10 @@ def new_incomplete(shape: Shape) -> Incomplete:
         row_of=np.full(shape.steps + shape.depth, 64 * (room // 64 + 1)),
         steps=new_step_list(shape),
         gaps=new_step_list(shape),
-        picks=np.zeros((room + 128) // WIDE, np.int64),
+        picks=np.zeros((LANES, (room + 128) // WIDE), np.int64),
+        pick_count=np.zeros(LANES, np.int64),
+        dropped=np.zeros(LANES, np.int64),
+        starts=np.zeros(columns, np.int64),
         room=room,
         words=np.zeros(1, np.int64),
     )
@@ -100,13 +106,26 @@ def is_copied(work: Incomplete) -> bool:
 
 
 @inlined
-def pick_dropped(work: Incomplete, terms: Columns) -> tuple[Ints, int]:
-    """The picks of the rows that lack one of these columns, and how many rows those are."""
-    count = rows = 0
+def pick_dropped(work: Incomplete, lane: int, terms: Columns) -> None:
+    """Note the rows that lack one of these columns."""
+    count, rows, picks = 0, 0, work.picks[lane]
     for word in range(work.words[0]):
         missing = np.uint64(0)
         for column in terms:
             missing |= work.gap_bits[word, column]
         rows += bit_count(missing)
-        count = list_picks(np.int64(missing).item(), 64 * word, work.picks, count)
-    return work.picks[:count], rows
+        count = list_picks(np.int64(missing).item(), 64 * word, picks, count)
+    work.pick_count[lane], work.dropped[lane] = count, rows
+
+
+@inlined
+def subtract_dropped(
+    work: Incomplete, lane: int, terms: Columns, out: Floats, sums: Floats
+) -> None:
+    """Take the products over those rows from the lower triangle, and find the terms' sums."""
+    for k, column in enumerate(terms):
+        work.starts[np.uint64(k)] = column * work.table.shape[1]
+    for j in range(0, len(terms), LANES):
+        store(sums, j, spread(0.0))
+    picks = work.picks[lane, : work.pick_count[lane]]
+    add_picks(out, sums, -1.0, work.values, work.starts[: len(terms)], picks)

@@ -90,10 +90,6 @@ class _Call:
     def lanes_address(self, kind: _Vector) -> Any:
         return self.builder.bitcast(self.address(), self.context.get_value_type(kind).as_pointer())
 
-    def bits(self) -> Any:
-        """The first argument, a mask, as an integer."""
-        return self.builder.bitcast(self.args[0], ir.IntType(self.kinds[0].count))
-
     def intrinsic(self, name: str) -> Any:
         vector, kind = self.args[0], self.kinds[0]
         function = cgutils.get_or_insert_function(
@@ -179,13 +175,8 @@ def where(call: _Call) -> Any:
 
 @_returns(lambda mask: types.boolean)
 def any_of(call: _Call) -> Any:
-    bits = call.bits()
+    bits = call.builder.bitcast(call.args[0], ir.IntType(call.kinds[0].count))
     return call.builder.icmp_unsigned("!=", bits, bits.type(0))
-
-
-@_returns(lambda mask: types.uint64)
-def bits_of(call: _Call) -> Any:
-    return call.builder.zext(call.bits(), ir.IntType(64))
 
 
 @_returns(lambda bits: _Vector(types.boolean, WIDE))

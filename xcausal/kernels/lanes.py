@@ -118,12 +118,6 @@ def any_of(mask: Mask) -> bool:
     return bool(mask.any())
 
 
-@instructions.bits_of
-def bits_of(mask: Mask) -> np.uint64:
-    """A bit for each lane, the first lowest."""
-    return np.uint64(sum(1 << int(lane) for lane in np.flatnonzero(mask)))
-
-
 @instructions.mask_of
 def mask_of(bits: int | np.uint64) -> Mask:
     """For wide doubles, from the lowest bits."""

@@ -12,8 +12,6 @@ from xcausal.kernels.crossproducts import (
     form_products,
     has_basis,
     new_cross_products,
-    read_products,
-    removed_mean,
 )
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.dependence import (
@@ -38,6 +36,7 @@ from xcausal.kernels.residuals import (
 )
 from xcausal.kernels.rounds import Rounds, eliminate_all, given_the_others, new_rounds, start_cell
 from xcausal.kernels.student import MIN_DOF, UNDECIDED, correlation_pvalues, deciding_pvalue
+from xcausal.kernels.term_products import read_products, removed_mean
 from xcausal.kernels.uneven_noise import deflate
 from xcausal.kernels.workspaces import workspace
 

@@ -77,7 +77,7 @@ def eliminate_all(
         work.state[_DEPTH] = level + 1
         for j in range(0, columns, WIDE):
             _eliminate(work, at, j, load_wide(cross.products, (column, j)))
-        # Deeper levels reach further into the identity, and read these as zeros there.
+        # The identity's later columns are still zero at this level, and are never written.
         for j in range(0, level + 1, WIDE):
             _eliminate(work, at, work.identity + j, where(mask_of(1 << level >> j), 1.0, 0.0))
     return True
