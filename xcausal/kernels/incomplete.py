@@ -15,7 +15,8 @@ from xcausal.kernels.scattered import add_picks, gather_columns, list_picks
 from xcausal.kernels.workspaces import workspace
 
 # A larger copy would leave the processor's cache, and be slower to read than the series are.
-_MOST_VALUES = 2**19
+_MOST_VALUES = 2**17
+_GATHER_COST = 6 * WIDE  # of one value, in lanes of products
 _TOO_MANY = _UNLISTED = -1
 
 
@@ -66,7 +67,7 @@ def copy_incomplete(work: Incomplete, cell: Lagged) -> None:
             missing |= cell.gap_bits[column, word]
         count += bit_count(rows & missing)
     work.words[0] = (count + 63) // 64 if count <= work.room else _TOO_MANY
-    if not is_copied(work):
+    if not _is_copied(work):
         return
     for word in range(work.words[0]):
         for column in range(columns):
@@ -101,7 +102,7 @@ def _list_rows(work: Incomplete, column: np.uint64, gaps: Ints, lag: int, count:
 
 
 @inlined
-def is_copied(work: Incomplete) -> bool:
+def _is_copied(work: Incomplete) -> bool:
     return work.words[0] != _TOO_MANY
 
 
@@ -116,6 +117,13 @@ def pick_dropped(work: Incomplete, lane: int, terms: Columns) -> None:
         rows += bit_count(missing)
         count = list_picks(np.int64(missing).item(), 64 * word, picks, count)
     work.pick_count[lane], work.dropped[lane] = count, rows
+
+
+@inlined
+def picks_pay(work: Incomplete, lane: int, size: int) -> bool:
+    """Lanes that do not count cost a large test more than gathering its own rows would."""
+    idle = WIDE * work.pick_count[lane] - work.dropped[lane]
+    return _is_copied(work) and idle * size <= _GATHER_COST * work.dropped[lane]
 
 
 @inlined

@@ -6,8 +6,8 @@ from xcausal.kernels.compiling import Bools, Columns, as_written, inlined
 from xcausal.kernels.crossproducts import CrossProducts, has_basis
 from xcausal.kernels.deseason import remove_own_basis
 from xcausal.kernels.incomplete import (
-    is_copied,
     pick_dropped,
+    picks_pay,
     subtract_dropped,
 )
 from xcausal.kernels.lagged import (
@@ -76,7 +76,7 @@ def _find_changes(
     cell, size, copy = cross.cell, len(terms), cross.incomplete
     changes, starts, sums = cross.changes[lane, :size], cross.starts[:size], cross.gathered.sums
     dropped = copy.dropped[lane]
-    picked = is_copied(copy) and 2 * dropped <= row_count(cell)
+    picked = picks_pay(copy, lane, size) and 2 * dropped <= row_count(cell)
     clear_rows(changes, size)
     if picked:
         subtract_dropped(copy, lane, terms, changes, sums)
