@@ -27,9 +27,11 @@ $(OLDEST)/ready: pyproject.toml
 demo: $(READY)
 	$(BIN)/python examples/ndvi_drivers.py
 
+# Plain Python checks every index, first with this processor's lanes and then with the narrowest.
 test: lint docs
 	$(BIN)/pytest $(PARALLEL)
 	NUMBA_DISABLE_JIT=1 $(BIN)/pytest $(PARALLEL) tests/test_properties.py
+	NUMBA_DISABLE_JIT=1 NUMBA_CPU_NAME=generic $(BIN)/pytest $(PARALLEL) tests/test_properties.py
 
 # Compiled code leaves no trace, so the kernels' lines come from a second run as plain Python.
 coverage: $(READY)

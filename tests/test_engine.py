@@ -1,7 +1,9 @@
 """Block planning, and the same result for every layout and scheduler."""
 
+import gc
 import math
 import pickle
+import weakref
 
 import dask
 import dask.array as da
@@ -12,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import xcausal
-from xcausal.engine import blocks, graph, progress, run, staging
+from xcausal.engine import blocks, graph, job, progress, run, staging
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 # In the order that Zarr gives back.
@@ -53,6 +55,37 @@ def test_costlier_methods_get_smaller_blocks():
     ds = xcausal.synthetic.vegetation(1, lazy=True).chunk(-1)
     cheap, costly = (ds.causal.pcmci(bootstrap=n).status.data.npartitions for n in (None, 200))
     assert 4 <= cheap < 128 <= costly
+
+
+def test_each_output_adds_one_task_to_a_block():
+    result = GLOBE.chunk(lat=6).causal.pcmci("ndvi")
+    (plan,) = graph.find_plans(result.__dask_graph__())
+    blocks = plan.blocks([plan.joined(variable) for variable in plan.inputs])
+    assert len(result.strength.data.dask) == len(blocks.dask) + blocks.npartitions
+
+
+def test_a_list_of_one_target_is_not_taken_for_its_name():
+    named, listed = dask.compute(*(GLOBE.chunk().causal.pcmci(t) for t in ("ndvi", ["ndvi"])))
+    xr.testing.assert_equal(named, listed.isel(effect=0))
+
+
+def test_blocks_share_workspaces_that_end_with_the_run(
+    expected, small_memory, monkeypatch, tmp_path
+):
+    readers, reader = [], job.BatchReader
+
+    def counted(*args):
+        readers.append(weakref.ref(made := reader(*args)))
+        return made
+
+    monkeypatch.setattr(job, "BatchReader", counted)
+    result = analyse(GLOBE.chunk(lat=6))
+    with dask.config.set(scheduler="synchronous"):
+        saved = result.causal.save(tmp_path / "maps.zarr")
+    xr.testing.assert_identical(saved.compute(), expected)
+    gc.collect()
+    assert 0 < len(readers) < result.status.data.npartitions / 2
+    assert not any(alive() for alive in readers)
 
 
 def zarr_store(folder, zarr_format, **chunks):

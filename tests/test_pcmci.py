@@ -10,8 +10,13 @@ from tests import reference
 from tests.models import dataset, green_season, random_system, system, with_gaps
 from tests.peer import TEXTBOOK, assumptions, tigramite
 from xcausal.cube.build import build_cube
-from xcausal.kernels.lanes import spread
-from xcausal.kernels.student import UNDECIDED, correlation_pvalue, deciding_pvalue
+from xcausal.kernels.lanes import lanes, spread
+from xcausal.kernels.student import (
+    UNDECIDED,
+    correlation_pvalue,
+    correlation_pvalues,
+    deciding_pvalue,
+)
 from xcausal.methods.pcmci import AIC_ALPHAS
 
 
@@ -122,6 +127,14 @@ def test_pvalues_equal_scipys(dof):
         for alpha in (0.001, 0.05, 0.5):
             decided = deciding_pvalue(spread(r * r), spread(dof), stats.chi2.isf(alpha, 1))[0]
             assert decided == UNDECIDED or (decided <= alpha) == (exact <= alpha)
+
+
+@pytest.mark.parametrize("dof", [10, 400, 1e5])
+def test_four_pvalues_at_once_equal_each_alone(dof):
+    squares = np.r_[0, 0.75, 1, np.nan, np.geomspace(1e-12, 0.999, 60)]
+    for four in np.random.default_rng(0).permutation(squares).reshape(-1, 4):
+        alone = [correlation_pvalue(square, dof) for square in four]
+        np.testing.assert_allclose(correlation_pvalues(lanes(*four), spread(dof)), alone, 1e-12)
 
 
 def test_one_target_is_that_part_of_the_network():

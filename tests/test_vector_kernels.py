@@ -18,7 +18,7 @@ from xcausal.cube.build import build_cube
 from xcausal.kernels import deseason
 from xcausal.kernels import lanes as vector
 from xcausal.kernels.products import add_matrix_product, add_products, new_matrix
-from xcausal.kernels.scattered import add_steps, new_gathered
+from xcausal.kernels.scattered import add_picks, add_steps, list_picks, new_gathered
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -55,6 +55,31 @@ def test_compiled_lanes_equal_the_plain_ones(seed):
     np.testing.assert_allclose(compiled[0][:6], plain[0][:6], rtol=1e-12, atol=1e-14)
     np.testing.assert_allclose(compiled[0][6], plain[0][6], atol=1e-5)
     np.testing.assert_allclose(compiled[1], plain[1], rtol=1e-5)
+
+
+def wide_operations(values, singles, bits, out):
+    a, mask = vector.load_wide(values, 1), vector.mask_of(bits)
+    vector.store(out, (0, 0), vector.where(mask, a, vector.spread_wide(2.0)))
+    vector.store(out, (1, 0), vector.load_where(values, 0, mask, -1.0))
+    vector.store(out, (2, 0), vector.load_where(values, 7, vector.first_lanes(2), 5.0))
+    vector.store(out, (3, 0), vector.totals(a, a * a, abs(a), vector.where(a > 0.0, 1.0, 0.0)))
+    u, one = vector.load_wide(singles, 1), vector.spread_wide(singles[0])
+    vector.store(out, (4, 0), vector.totals(u, u * u, one, u - one))
+    out[5, 0], out[5, 1] = vector.total(a), vector.total(u)
+
+
+compiled_wide_operations = numba.njit(wide_operations)
+
+
+@given(seeds, st.integers(0, 2**12))
+def test_compiled_wide_lanes_equal_the_plain_ones(seed, bits):
+    rng = np.random.default_rng(seed)
+    values, singles = rng.standard_normal(9), rng.standard_normal(17).astype(np.float32)
+    plain, compiled = np.zeros((2, 6, vector.WIDE))
+    wide_operations(values, singles, bits, plain)
+    compiled_wide_operations(values, singles, bits, compiled)
+    np.testing.assert_allclose(compiled[:4], plain[:4], atol=1e-13)
+    np.testing.assert_allclose(compiled[4:], plain[4:], atol=1e-4)
 
 
 @pytest.mark.parametrize("index", [-1, 3, (-1, 0)])
@@ -95,6 +120,20 @@ def test_products_over_scattered_steps(seed, columns, count):
     table = values[starts[:, None] + steps]
     np.testing.assert_allclose(np.tril(out[:, :columns]), np.tril(-table @ table.T), atol=1e-10)
     np.testing.assert_allclose(room.sums[:columns], table.sum(axis=1), atol=1e-10)
+
+
+@given(seeds, st.integers(1, 11), st.sampled_from([0, 0.05, 0.5, 1]))
+def test_products_over_picked_steps(seed, columns, share):
+    rng = np.random.default_rng(seed)
+    table, chosen = rng.standard_normal((columns, 128)), rng.random(128) < share
+    picks, count = np.zeros(33, np.int64), 0
+    for word, bits in enumerate(np.packbits(chosen, bitorder="little").view("<i8").tolist()):
+        count = list_picks(bits, 64 * word, picks, count)
+    out, sums = new_matrix(columns, columns), new_matrix(columns)
+    add_picks(out, sums, 1.0, table.ravel(), 128 * np.arange(columns), picks[:count])
+    kept = table[:, chosen]
+    np.testing.assert_allclose(np.tril(out[:, :columns]), np.tril(kept @ kept.T), atol=1e-10)
+    np.testing.assert_allclose(sums[:columns], kept.sum(axis=1), atol=1e-10)
 
 
 def cube_of(ds):
