@@ -22,7 +22,7 @@ def inflation(x, y, season):
     """κ of the manual's page on significance."""
     u, v = (np.array([np.mean(r[season == s] ** 2) for s in season]) for r in (x, y))
     seasonal = np.mean(u * v) / (u.mean() * v.mean())
-    if np.mean(x**4) / np.mean(x**2) ** 2 < np.mean(y**4) / np.mean(y**2) ** 2:
+    if 1.0001 * np.mean(x**4) / np.mean(x**2) ** 2 < np.mean(y**4) / np.mean(y**2) ** 2:
         x, y = y, x
     e, h = residual(y, [x]), x**2 / np.sum(x**2)
     return max(seasonal, np.mean((x * e / (1 - h)) ** 2) / (np.mean(x**2) * np.mean(e**2)), 0.25)

@@ -205,6 +205,19 @@ def test_single_precision_judges_lone_showers_as_the_slow_reference_does(monkeyp
         np.testing.assert_allclose(ours.isel(cell=cell), pvalue, atol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["ccf", "granger"])
+def test_rounding_does_not_choose_between_equal_tails(method):
+    """A series that is dry at both ends has the same tails at every lag."""
+    rain = np.maximum(red_noise(np.random.default_rng(6), 60, 200) - 0.5, 0)
+    rain[:8] = rain[-8:] = 0
+    ds = dataset({"a": rain, "b": rain[:, ::-1]}, "YS")
+    now, later = (
+        getattr(data.causal, method)("a", anomalies=False).pair_pvalue.sel(cause="a")
+        for data in (ds, ds.shift(time=1, fill_value=0))
+    )
+    np.testing.assert_allclose(now, later, atol=1e-5)
+
+
 @pytest.mark.parametrize("method", ["pcmci", "pcmciplus", "granger", "ccf"])
 def test_a_cell_owes_nothing_to_the_cells_before_it(method):
     rng, cells = np.random.default_rng(5), 48

@@ -34,6 +34,8 @@ _ZERO, _ONE = np.float32(0.0), np.float32(1.0)
 _ROUNDING = 1e-6
 # Series that never vary at the same time would have next to none, and any correlation would pass.
 _LEAST_INFLATION = 0.25
+# Two lags of a series can have the very same tails, and rounding must not choose between them.
+_TIE = 1.0001
 
 
 @workspace
@@ -121,7 +123,8 @@ def _sum_by_pattern(work: Pair) -> tuple[float, float, float, bool]:
         store(work.by_pattern, (2, at), yy)
         x2, y2 = x2 + xx, y2 + yy
     sums = totals(x2, y2, x4, y4)
-    return sums[0], sums[1], total(xy), sums[2] * sums[1] ** 2 >= sums[3] * sums[0] ** 2
+    x_is_heavier = _TIE * sums[2] * sums[1] ** 2 >= sums[3] * sums[0] ** 2
+    return sums[0], sums[1], total(xy), x_is_heavier
 
 
 @inlined
