@@ -24,6 +24,7 @@ from xcausal.kernels.student import MIN_DOF
 
 # Stamps read together. In a time-first block each is a cache miss, and so many can overlap.
 _STAMPS = 32
+_CELLS_AHEAD, _LINE = 8, 8  # how far ahead to fetch the output, and doubles in a cache line
 
 
 @kernel
@@ -42,6 +43,8 @@ def gather_series(block: NDArray, cells: Ints, slots: Ints, fills: Floats, out: 
             ahead = first + _STAMPS + 2 * k % _STAMPS
             prefetch(block, (cells[k], ahead))
             prefetch(block, (cells[k], ahead + 1))
+            for line in range(0, _STAMPS, _LINE):
+                prefetch(out, (k + _CELLS_AHEAD, places[0] + line))
             stored, row = block[cells[k], first:], out[k]
             if not (in_order and _copy_plain(stored, plain, row[places[0] :], len(places))):
                 for stamp in range(len(places)):
@@ -123,7 +126,7 @@ def standardise(values: Floats, out: Floats) -> tuple[int, float, float]:
         return int(count), origin, 0.0
     scale = 1.0 / spread_wide(unit)
     for t in range(0, whole, WIDE):
-        prefetch(values, len(values) + t)  # the next series to come usually lies there
+        prefetch(values, 2 * len(values) + t)  # the next series but one usually lies there
         scaled = (load_wide(values, t) - mean) * scale
         store(out, t, where(scaled == scaled, scaled, 0.0))
     for t in range(whole, len(values)):
