@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from xcausal.cube import blocks
 from xcausal.kernels.compiling import Floats, Ints, kernel
+from xcausal.kernels.lanes import LANES, lanes, spread, where
 
 _SLAB_SIZE = 2048  # values that stay in the processor's cache
 _SIGNS = {"mean": 0.0, "min": -1.0, "max": 1.0}
@@ -118,15 +119,21 @@ def _reduce(values: NDArray, weights: csr_array, least: float, how: str) -> NDAr
 def _mean_of_maps(
     values: NDArray, starts: Ints, columns: NDArray, weights: Floats, least: float, out: NDArray
 ) -> None:
-    for step in range(len(values)):
+    """Four maps at a time, which share their weights. Past the end, the last is repeated."""
+    last = len(values) - 1
+    for step in range(0, last + 1, LANES):
+        a, b = values[step], values[min(step + 1, last)]
+        c, d = values[min(step + 2, last)], values[min(step + 3, last)]
         for row in range(starts.size - 1):
-            total = valid = 0.0
+            total = valid = spread(0.0)
             for entry in range(starts[row], starts[row + 1]):
-                value = values[step, columns[entry]]
-                if not np.isnan(value):
-                    total += weights[entry] * value
-                    valid += weights[entry]
-            out[step, row] = total / valid if valid > least else np.nan
+                at, weight = columns[np.uint64(entry)], weights[np.uint64(entry)]
+                four = lanes(a[at], b[at], c[at], d[at])
+                total += where(four == four, weight * four, 0.0)
+                valid += where(four == four, weight, 0.0)
+            means = where(valid > least, total / valid, np.nan)
+            for lane in range(min(LANES, last + 1 - step)):
+                out[step + lane, row] = means[lane]
 
 
 @kernel

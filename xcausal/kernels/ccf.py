@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.compiling import Bools, Floats, Ints, inlined, kernel, routine
 from xcausal.kernels.cycles import Calendar
 from xcausal.kernels.dependence import Outcome
 from xcausal.kernels.lagged import Shape
+from xcausal.kernels.lanes import aligned_zeros
 from xcausal.kernels.links import Links, is_wanted, record
 from xcausal.kernels.memory import extend_memory, shared_memory, slow_share
 from xcausal.kernels.series import standardise
@@ -32,6 +33,7 @@ class Ccf(NamedTuple):
     slow_share: float
     values: Floats  # [variable, step] standardised, zero in the gaps
     valid: Floats  # [variable, step] 1 or 0
+    whole: Bools  # [variable] it is 1 everywhere
     sums: Floats  # [variable, 2] of the values and of their squares
     leverage: Floats  # [variable] degrees of freedom that cycle and trend take from each step
     memory: Floats  # [variable, lag] autocorrelations
@@ -61,8 +63,9 @@ def new_ccf(shape: Shape, calendar: Calendar, robust: bool, rerank: bool) -> Ccf
         rerank=rerank,
         functions=max(len(calendar.basis) - 1, 0),
         slow_share=slow_share(calendar.basis),
-        values=np.zeros((shape.variables, shape.steps)),
+        values=aligned_zeros(shape.variables, shape.steps),
         valid=np.zeros((shape.variables, shape.steps)),
+        whole=np.zeros(shape.variables, np.bool_),
         sums=np.zeros((shape.variables, 2)),
         leverage=np.zeros(shape.variables),
         memory=np.ones((shape.variables, lags)),
@@ -111,6 +114,11 @@ def _load_cell(work: Ccf, series: Floats, cell: int, where: Floats) -> bool:
         total, spent = standardise(values, scaled)[0], 0.0
         unbroken &= total == length
         work.sums[variable, 0], work.sums[variable, 1] = _sum_and_squares(scaled)
+        # A series that is whole, like the one before it in this place, has nothing new to note.
+        whole = total == len(values)
+        if whole and work.whole[variable]:
+            continue
+        work.whole[variable] = whole
         for begin in range(0, len(values), length):
             part, present, count = values[begin : begin + length], valid[begin:], 0.0
             for t in range(len(part)):

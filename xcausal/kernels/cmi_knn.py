@@ -31,6 +31,7 @@ from xcausal.kernels.lagged import (
     new_lagged,
     new_step_list,
 )
+from xcausal.kernels.lanes import WIDE
 from xcausal.kernels.random import new_stream, restart, shuffle
 from xcausal.kernels.ranks import sort_steps
 from xcausal.kernels.student import MIN_DOF
@@ -43,7 +44,7 @@ _NEIGHBOUR_SHARE = 0.2  # of the samples, for the estimate
 _SWAP_NEIGHBOURS = 5  # among which a sample's y is exchanged
 # Stopping at so many larger statistics still gives a valid p-value (Besag and Clifford 1991).
 _ENOUGH_EXCEEDANCES = 25
-_LANES = 64  # rows are padded to whole vectors
+_LANES = 16 * WIDE  # rows are padded to the four vectors that the compiler takes at once
 _FAR = 32767
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xcausal.kernels.compiling import Columns, Floats, Ints, inlined, kernel, routine
+from xcausal.kernels.compiling import Columns, Floats, Ints, as_written, inlined, kernel, routine
 from xcausal.kernels.cycle_bias import (
     CycleBias,
     expect_shortfall,
@@ -100,7 +100,7 @@ def granger_cells(
                     _test_pair(test, work, first, first + lags, links, joint, cell, cause, effect)
 
 
-@inlined
+@as_written
 def _list_terms(
     terms: Columns,
     shape: Shape,
@@ -197,7 +197,7 @@ def _share_left(explained: float, left: float) -> float:
     return left / (left + explained) if explained > 0 else 1.0
 
 
-@routine
+@as_written
 def _read_table(test: ParCorr, work: Regression, size: int) -> None:
     four, table = test.four, work.table
     test.deseason[0] = True

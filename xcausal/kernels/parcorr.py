@@ -161,9 +161,8 @@ def _answer_round(test: ParCorr, questions: Questions, of: Round, chi_squared: f
         x = Squares(xx, pick(whole, four, 0), pick(floor, four, 0))
         y = Squares(yy, spread(whole[effect]), spread(floor[effect]))
         first, tests = k - of.first, min(LANES, stop - k)
-        if _conclude(
-            questions.outcomes, first, correlate(x, y, product), samples, dof, chi_squared
-        ):
+        r = correlate(x, y, product)
+        if _conclude(questions.outcomes, first, r, samples, dof, chi_squared):
             _find_pvalues(test, questions, first, 0, tests, False)
         k += tests
 

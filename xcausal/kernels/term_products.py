@@ -5,25 +5,12 @@ import numpy as np
 from xcausal.kernels.compiling import Bools, Columns, as_written, inlined
 from xcausal.kernels.crossproducts import CrossProducts, has_basis
 from xcausal.kernels.deseason import remove_own_basis
-from xcausal.kernels.incomplete import (
-    pick_dropped,
-    picks_pay,
-    subtract_dropped,
-)
-from xcausal.kernels.lagged import (
-    drop_gaps,
-    has_gaps,
-    list_steps,
-    row_count,
-)
+from xcausal.kernels.incomplete import pick_dropped, picks_pay, subtract_dropped
+from xcausal.kernels.lagged import drop_gaps, has_gaps, list_steps, row_count
 from xcausal.kernels.lanes import LANES, lanes, load, spread, store, where
 from xcausal.kernels.lockstep import Lockstep, entry
-from xcausal.kernels.products import (
-    clear_rows,
-)
-from xcausal.kernels.scattered import (
-    add_steps,
-)
+from xcausal.kernels.products import clear_rows
+from xcausal.kernels.scattered import add_steps
 
 
 @inlined

@@ -75,4 +75,4 @@ class _Series:
         return 1e-8 * len(self.slots)
 
     def start(self) -> Callable[[Batch], Mapping[str, NDArray]]:
-        return lambda batch: dict.fromkeys(self.outputs, batch.series[0][:, self.slots])
+        return lambda batch: dict.fromkeys(self.outputs, batch.series[0].take(self.slots, axis=1))
