@@ -4,7 +4,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.models import with_gaps
+from tests.models import dataset, system, with_gaps
 from tests.path_models import (
     assert_lazy_and_savable,
     covers,
@@ -257,3 +257,10 @@ def test_a_masked_cell_is_untested_and_not_without_links():
     assert (res.direct_identified.sel(realisation=1) == Identification.UNTESTED).all()
     assert res.total_effect.sel(realisation=1).isnull().all()
     xr.testing.assert_equal(res.sel(realisation=0), effects(ds, graph, **QUICK).sel(realisation=0))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_standardised_effects_take_no_ratio_of_units():
+    ds = dataset(system(np.random.default_rng(0), 200, 2, [0.5, 0.5], [(0, 1, 1, 0.6)]))
+    graph, extreme = ds.causal.pcmciplus(), ds.assign(a=ds.a * 1e-200, b=ds.b * 1e200)
+    xr.testing.assert_allclose(extreme.causal.effects(graph), ds.causal.effects(graph), atol=1e-6)

@@ -100,6 +100,7 @@ def _eliminate(work: Rounds, level: np.uint64, j: int, products: Lanes) -> None:
 def given_the_others(work: Rounds, depth: int, first: int) -> tuple[Lanes, Lanes, Lanes]:
     """For four of so many conditions: their residual squares, the effect's, and their product."""
     at = (depth, work.identity + first)
-    squares, weights = -1.0 / load(work.squares, at), -1.0 * load(work.with_effect, at)
+    diagonal, weights = -1.0 * load(work.squares, at), -1.0 * load(work.with_effect, at)
+    squares = where(diagonal > 0.0, 1.0 / diagonal, 0.0)  # lanes past the last are empty
     unexplained = work.squares[np.uint64(depth), np.uint64(work.state[_EFFECT])]
     return squares, unexplained + weights * weights * squares, weights * squares

@@ -88,10 +88,11 @@ def cell_effects(
         np.fill_diagonal(flags[..., 0], Identification.UNTESTED)
         flags[np.isnan(model.spreads)] = Identification.UNTESTED
         out[f"{kind}_identified"] = flags[:, searched.effects]
-    units = (model.spreads[searched.effects] / model.spreads[:, None])[..., None]
+    spreads = np.ones_like(model.spreads) if question.standardise else model.spreads
+    units = (spreads[searched.effects] / spreads[:, None])[..., None]
     for name, values in found.items():
         flags = out["direct_identified" if name == "direct_effect" else "total_identified"]
-        scaled = values if question.standardise or name == "mediated_share" else values * units
+        scaled = values if name == "mediated_share" else values * units
         shown = np.where(flags == Identification.IDENTIFIED, scaled, np.nan)
         out |= dict(zip((name, f"{name}_low", f"{name}_high"), shown, strict=True))
     return out
