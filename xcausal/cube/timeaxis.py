@@ -96,9 +96,9 @@ def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
     stamps = ds[dim].variable
     index = ds.indexes.get(dim)
     if isinstance(index, pd.PeriodIndex):
-        return xr.Variable(dim, index.to_timestamp().values)
+        return xr.Variable([dim], index.to_timestamp().values)
     if stamps.dtype == object and index is not None and index.inferred_type == "date":
-        return xr.Variable(dim, pd.DatetimeIndex(index).values)
+        return xr.Variable([dim], pd.DatetimeIndex(index).values)
     if not is_dated(stamps):
         dated = [
             c.variable for c in ds.coords.values() if c.dims == (dim,) and is_dated(c.variable)
@@ -108,11 +108,11 @@ def time_coordinate(ds: xr.Dataset, dim: Hashable) -> xr.Variable:
     if origin and stamps.dtype.kind in "iuf" and not unit.lower().startswith(("month", "year")):
         return xr.coders.CFDatetimeCoder(use_cftime=True).decode(stamps.to_base_variable())
     if stamps.dtype.kind == "M":
-        return xr.Variable(dim, without_time_zone(stamps.to_index()).values, stamps.attrs)
+        return xr.Variable([dim], without_time_zone(stamps.to_index()).values, stamps.attrs)
     if (spelled := digits_as_dates(stamps.values)) is not None:
-        return xr.Variable(dim, spelled)
+        return xr.Variable([dim], spelled)
     if stamps.dtype.kind == "m":
-        return xr.Variable(dim, np.datetime64("2001-01-01") + stamps.values)
+        return xr.Variable([dim], np.datetime64("2001-01-01") + stamps.values)
     return stamps
 
 
