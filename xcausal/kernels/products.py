@@ -59,15 +59,10 @@ def add_products(
             for j in range(0, len(right_starts), LANES):
                 b, real = four_from(right_starts, j), _ones(len(right_starts) - j)
                 if rows > 2:
-                    p, q, r, s = _tile(left, a, right, b, first, stop)
-                    add_to(out, i + 2, corner + j, real * r)
-                    if rows > 3:
-                        add_to(out, i + 3, corner + j, real * s)
+                    add_rows(out, i, corner + j, rows, real, _tile(left, a, right, b, first, stop))
                 else:
-                    p, q, _, _ = _tile(left, a, right, b, first, stop)
-                add_to(out, i, corner + j, real * p)
-                if rows > 1:
-                    add_to(out, i + 1, corner + j, real * q)
+                    products = _tile(left, a, right, b, first, stop)
+                    add_rows(out, i, corner + j, min(rows, 2), real, products)
             i += rows
 
 
@@ -159,7 +154,18 @@ def _add_tile(out: Floats, i: int, j: int, sign: float, first: Lanes, second: La
 
 
 @inlined
-def add_to(out: Floats, i: int, j: int, values: Lanes) -> None:
+def add_rows(out: Floats, i: int, j: int, rows: int, factor: Lanes, products: Four) -> None:
+    _add_to(out, i, j, factor * products[0])
+    if rows > 1:
+        _add_to(out, i + 1, j, factor * products[1])
+    if rows > 2:
+        _add_to(out, i + 2, j, factor * products[2])
+    if rows > 3:
+        _add_to(out, i + 3, j, factor * products[3])
+
+
+@inlined
+def _add_to(out: Floats, i: int, j: int, values: Lanes) -> None:
     store(out, (i, j), load(out, (i, j)) + values)
 
 

@@ -27,7 +27,7 @@ from xcausal.kernels.products import (
     TILE_ROWS,
     Four,
     add_multiples,
-    add_to,
+    add_rows,
     four_from,
     load_four,
     new_matrix,
@@ -121,16 +121,16 @@ def add_picks(
             products, total = _triangle(values, own, picks, True)
         else:
             products, total = _triangle(values, own, picks, False)
-        _add_rows(out, i, i, rows, sign, products)
+        add_rows(out, i, i, rows, sign, products)
         store(sums, i, load(sums, i) + total)
     for i in range(LANES, len(starts), TILE_ROWS):
         rows, own = min(len(starts) - i, TILE_ROWS), four_from(starts, i)
         for j in range(0, i & -LANES, LANES):
             if rows > 2:
-                _add_rows(out, i, j, rows, sign, _tile(values, own, four_from(starts, j), picks))
+                add_rows(out, i, j, rows, sign, _tile(values, own, four_from(starts, j), picks))
             else:
                 products = _tile(values, own, four_from(starts, j), picks)
-                _add_rows(out, i, j, min(rows, 2), sign, products)
+                add_rows(out, i, j, min(rows, 2), sign, products)
 
 
 @inlined
@@ -167,14 +167,3 @@ def _triangle(
     if four:
         return (first, second, totals(r[0], r[1], r[2], zero), totals(*s)), totals(*sums)
     return (first, second, first, first), total
-
-
-@inlined
-def _add_rows(out: Floats, i: int, j: int, rows: int, sign: float, products: Four) -> None:
-    add_to(out, i, j, sign * products[0])
-    if rows > 1:
-        add_to(out, i + 1, j, sign * products[1])
-    if rows > 2:
-        add_to(out, i + 2, j, sign * products[2])
-    if rows > 3:
-        add_to(out, i + 3, j, sign * products[3])
