@@ -51,8 +51,8 @@ class Basis(NamedTuple):
     """The calendar's functions, with room to multiply series by them."""
 
     rows: Floats  # [function, step] perhaps padded
-    length: int
     values: Floats  # the same, flat
+    length: int
     starts: Ints  # [function]
     shifted: Ints  # [function] starts, moved to a stretch of the record
     whole_products: Floats  # [function, function]

@@ -53,7 +53,7 @@ class Questions(NamedTuple):
 
 
 def new_questions(count: int, columns: int) -> Questions:
-    count = round_up(count, LANES) + LANES
+    count = round_up(count, LANES) + LANES  # a round's outcomes are stored from any place
     return Questions(
         # Gathering conditions writes a place ahead. An odd width spares cache sets.
         terms=np.zeros((count, columns + 1 | 1), np.uint32),

@@ -52,8 +52,8 @@ def add_products(
 ) -> None:
     """Add left column i · right column j to ``out[i, corner + j]``, whose rows must be padded."""
     for first in range(0, length, _CACHED_STEPS):
-        stop, i = min(first + _CACHED_STEPS, length), 0
-        while i < len(left_starts):
+        stop = min(first + _CACHED_STEPS, length)
+        for i in range(0, len(left_starts), TILE_ROWS):
             rows = min(TILE_ROWS, len(left_starts) - i)
             a = four_from(left_starts, i)
             for j in range(0, len(right_starts), LANES):
@@ -63,7 +63,6 @@ def add_products(
                 else:
                     products = _tile(left, a, right, b, first, stop)
                     add_rows(out, i, corner + j, min(rows, 2), real, products)
-            i += rows
 
 
 @inlined
@@ -75,18 +74,23 @@ def _tile(
     p = q = r = s = (zero, zero, zero, zero)
     for t in range(first, whole, WIDE):
         u, v = load_four(left, a, t), load_four(right, b, t)
-        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
-        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+        p, q, r, s = add_outer((p, q, r, s), u, v)
     if whole < stop:
         u, v = _load_last(left, a, whole, stop), _load_last(right, b, whole, stop)
-        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
-        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+        p, q, r, s = add_outer((p, q, r, s), u, v)
     return totals(*p), totals(*q), totals(*r), totals(*s)
 
 
 @inlined
 def add_multiples(sums: Four, u: Lanes, v: Four) -> Four:
     return sums[0] + u * v[0], sums[1] + u * v[1], sums[2] + u * v[2], sums[3] + u * v[3]
+
+
+@inlined
+def add_outer(sums: tuple[Four, ...], u: Four, v: Four) -> tuple[Four, Four, Four, Four]:
+    """Add each of ``u`` times each of ``v`` to four rows of sums."""
+    p, q = add_multiples(sums[0], u[0], v), add_multiples(sums[1], u[1], v)
+    return p, q, add_multiples(sums[2], u[2], v), add_multiples(sums[3], u[3], v)
 
 
 @inlined
@@ -155,6 +159,7 @@ def _add_tile(out: Floats, i: int, j: int, sign: float, first: Lanes, second: La
 
 @inlined
 def add_rows(out: Floats, i: int, j: int, rows: int, factor: Lanes, products: Four) -> None:
+    """Of a tile. Callers branch on ``rows`` first, so that unused ones are never summed."""
     _add_to(out, i, j, factor * products[0])
     if rows > 1:
         _add_to(out, i + 1, j, factor * products[1])

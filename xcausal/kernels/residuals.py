@@ -29,7 +29,14 @@ from xcausal.kernels.lanes import (
     totals,
     where,
 )
-from xcausal.kernels.products import TILE_ROWS, Four, add_multiples, load_four, new_matrix
+from xcausal.kernels.products import (
+    TILE_ROWS,
+    Four,
+    add_multiples,
+    add_outer,
+    load_four,
+    new_matrix,
+)
 from xcausal.kernels.uneven_noise import MOST_LAGS, Pair, new_pair, uneven_noise
 from xcausal.kernels.workspaces import workspace
 
@@ -163,8 +170,7 @@ def _lagged_products(out: Floats, values: Singles, lag: int, first: int, stop: i
     p = q = r = s = (zero, zero, zero, zero)
     for t in range(MARGIN + first, MARGIN + stop, SINGLE_WIDE):
         u, v = load_four(values, (0, -4, -8, -12), t), load_four(values, (0, 1, 2, 3), t + lag)
-        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
-        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+        p, q, r, s = add_outer((p, q, r, s), u, v)
     store(out, 0, totals(*p))
     store(out, LANES, totals(*q))
     if _LAGS_AT_ONCE > 2 * LANES:

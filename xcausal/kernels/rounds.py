@@ -15,7 +15,7 @@ from xcausal.kernels.lanes import WIDE, Lanes, load, load_wide, mask_of, round_u
 from xcausal.kernels.products import new_matrix
 from xcausal.kernels.workspaces import workspace
 
-_MOST_LEVELS = 62
+_MOST_LEVELS = 62  # a level's column of the identity is a bit in one word
 _DEPTH, _EFFECT = range(2)
 
 

@@ -26,7 +26,7 @@ from xcausal.kernels.lanes import (
 from xcausal.kernels.products import (
     TILE_ROWS,
     Four,
-    add_multiples,
+    add_outer,
     add_rows,
     four_from,
     load_four,
@@ -58,7 +58,7 @@ def new_gathered(columns: int) -> Gathered:
         by_column=by_column,
         values=by_column.ravel(),
         starts=np.arange(columns) * by_column.shape[1],
-        picks=np.zeros(GATHERED_STEPS // WIDE + 64 // WIDE, np.int64),
+        picks=np.zeros(GATHERED_STEPS // WIDE, np.int64),
         sums=aligned_zeros(columns + LANES),
     )
 
@@ -145,8 +145,7 @@ def _tile(values: Floats, a: tuple[int, ...], b: tuple[int, ...], picks: Ints) -
     p = q = r = s = (zero, zero, zero, zero)
     for picked in picks:
         u, v = _picked(values, a, picked), load_four(values, b, picked >> _PLACE)
-        p, q = add_multiples(p, u[0], v), add_multiples(q, u[1], v)
-        r, s = add_multiples(r, u[2], v), add_multiples(s, u[3], v)
+        p, q, r, s = add_outer((p, q, r, s), u, v)
     return totals(*p), totals(*q), totals(*r), totals(*s)
 
 
@@ -159,8 +158,7 @@ def _triangle(
     p = q = r = s = sums = (zero, zero, zero, zero)
     for picked in picks:
         u = _picked(values, starts, picked)
-        p, q = add_multiples(p, u[0], u), add_multiples(q, u[1], u)
-        r, s = add_multiples(r, u[2], u), add_multiples(s, u[3], u)
+        p, q, r, s = add_outer((p, q, r, s), u, u)
         sums = sums[0] + u[0], sums[1] + u[1], sums[2] + u[2], sums[3] + u[3]
     first, total = totals(p[0], q[0], q[1], zero), totals(sums[0], sums[1], zero, zero)
     second = lanes(first[1], first[2], 0.0, 0.0)
